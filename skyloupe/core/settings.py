@@ -1,0 +1,111 @@
+"""Settings: keywords or flags first, then `SKYLOUPE_*` variables, then a TOML file."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import platformdirs
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from skyloupe.core.errors import InputError
+
+Method = Literal["skyloupe", "imagerag", "direct"]
+Patching = Literal["cascade", "grid", "cover"]
+Proxy = Literal["prototype", "clustering", "reranking"]
+
+BUILT_IN_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+_URL = r"^https?://[^/\s]+"
+
+
+class Settings(BaseModel):
+    """Every setting, with its default. docs/settings.md explains them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    home: Path | None = None
+    method: Method = "skyloupe"
+
+    encoder: str = "google/siglip2-base-patch16-224"
+    checkpoint: str | None = None
+    runtime: Literal["auto", "onnx", "torch"] = "auto"
+    device: str = "auto"
+    vocabulary: Path | None = None
+
+    base_url: str | None = Field(None, pattern=_URL)
+    model: str | None = None
+    api_key: SecretStr | None = None
+    text_base_url: str | None = Field(None, pattern=_URL)
+    text_model: str | None = None
+    text_api_key: SecretStr | None = None
+    timeout: float = Field(120, gt=0)
+    reasoning: bool = False
+    max_crops: int = Field(3, ge=0, le=16)
+
+    qdrant_url: str | None = Field(None, pattern=_URL)
+    qdrant_api_key: SecretStr | None = None
+    sentence_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    proxy: Proxy | None = None
+    patching: Patching = "cascade"
+
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        """Gather the settings from all three sources. A keyword that is None is not given."""
+        try:
+            given = {name: value for name, value in given.items() if value is not None}
+            variables = {
+                name: value
+                for name in cls.model_fields
+                if (value := os.environ.get(f"SKYLOUPE_{name.upper()}"))
+            }
+            chosen = variables | given
+            return cls(**_read_file(chosen.get("home")) | chosen)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            reason = {
+                "extra_forbidden": "there is no such setting",
+                "string_pattern_mismatch": "it must start with http:// or https://",
+            }.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+            name = "".join(f" '{part}'" for part in problem["loc"])
+            raise InputError(f"Bad setting{name}: {reason}.") from None
+
+    @field_validator("home", "vocabulary")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().absolute()
+
+    @model_validator(mode="after")
+    def _text_model_has_a_server(self) -> Self:
+        if self.text_model and not (self.text_base_url or self.base_url):
+            raise ValueError("text_model needs text_base_url or base_url")
+        return self
+
+    @property
+    def data_dir(self) -> Path:
+        """Holds what cannot be made again: the library."""
+        return self.home or platformdirs.user_data_path("skyloupe")
+
+    @property
+    def cache_dir(self) -> Path:
+        """Holds what can be made again: image indexes and converted encoders."""
+        return self.home / "cache" if self.home else platformdirs.user_cache_path("skyloupe")
+
+
+def _read_file(home: str | Path | None) -> dict[str, Any]:
+    named = os.environ.get("SKYLOUPE_CONFIG")
+    folder = Path(home).expanduser() if home else platformdirs.user_config_path("skyloupe")
+    path = Path(named) if named else folder / "skyloupe.toml"
+    if not named and not path.exists():
+        return {}
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the settings in {path}: {error}") from None

@@ -1,0 +1,1 @@
+"""Rasters, georeferencing and drawing."""

@@ -1,0 +1,1 @@
+"""Encoders, the chat client and the local model server."""

@@ -1,0 +1,95 @@
+"""Converts an encoder to ONNX, once. Runs as its own process, so that torch's memory is freed.
+
+python -m skyloupe.models.export SPEC_JSON FOLDER
+"""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from skyloupe.core.errors import SkyloupeError
+from skyloupe.models import onnx_runtime
+from skyloupe.models.spec import EncoderSpec
+from skyloupe.models.towers import ImageTower, load_tokenizer, load_towers
+
+_MIN_INT8_COSINE = 0.98  # to fp32; an encoder that falls short keeps fp32
+
+
+class RowScaledLinear(nn.Module):
+    """The same layer, with each token brought to the range -1..1 first.
+
+    ONNX Runtime picks one int8 scale for all tokens. In an MLP a few tokens are a thousand
+    times larger than the rest, and would round every other token to zero.
+    """
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        scale = tokens.abs().amax(-1, keepdim=True) + 1e-6
+        product = nn.functional.linear(tokens * (1 / scale), self.weight) * scale
+        return product if self.bias is None else product + self.bias
+
+
+def export(spec: EncoderSpec, folder: Path) -> None:
+    towers = load_towers(spec)
+    tokenize, portable_tokenizer = load_tokenizer(spec)
+    if portable_tokenizer:
+        portable_tokenizer.save(str(folder / onnx_runtime.TOKENIZER), pretty=False)
+    _write(towers.text, torch.from_numpy(tokenize(["a ship"])), folder / onnx_runtime.TEXT)
+    image, info = towers.image, towers.info
+    del towers, tokenize, portable_tokenizer
+    precision = _write_image_tower(image, info.side, folder / onnx_runtime.IMAGE)
+    info = info.model_copy(update={"precision": precision})
+    (folder / onnx_runtime.INFO).write_text(info.model_dump_json())
+
+
+def _write_image_tower(tower: ImageTower, side: int, path: Path) -> str:
+    """Write the tower in int8 if that agrees with fp32, and return the precision written."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    probe = torch.from_numpy(_blocks(side))
+    expected = tower(probe)[0, 0].numpy()
+    for parent in list(tower.modules()):
+        for name, layer in parent.named_children():
+            if type(layer) is nn.Linear and layer.in_features != layer.out_features:
+                setattr(parent, name, RowScaledLinear(layer))
+    with TemporaryDirectory(dir=path.parent) as scratch:
+        exact, small = Path(scratch, path.name), Path(scratch, "int8.onnx")
+        _write(tower, probe, exact)
+        # 7-bit weights: without VNNI, x86's int8 multiply overflows on 8-bit ones.
+        quantize_dynamic(exact, small, ["MatMul"], per_channel=True, reduce_range=True)
+        actual = onnx_runtime.run(onnx_runtime.open_session(small), probe.numpy())[0, 0]
+        if actual @ expected >= _MIN_INT8_COSINE:
+            small.rename(path)
+            return "int8"
+        for file in Path(scratch).glob(f"{path.name}*"):
+            file.rename(path.with_name(file.name))
+    return "fp32"
+
+
+def _write(tower: nn.Module, example: Tensor, path: Path) -> None:
+    torch.onnx.export(tower, (example,), path, opset_version=20, external_data=True, verbose=False)
+
+
+def _blocks(side: int) -> np.ndarray:
+    """A test picture with edges at many scales, as real scenes have."""
+    random = np.random.default_rng(0)
+    picture = np.full((1, side, side, 3), 110, dtype=np.uint8)
+    for size in np.geomspace(side / 2, 3, 200).astype(int):
+        x, y = random.integers(0, side - size, 2)
+        picture[0, y : y + size, x : x + size] = random.integers(30, 200) + random.integers(0, 40, 3)
+    return picture
+
+
+if __name__ == "__main__":
+    try:
+        export(EncoderSpec.model_validate_json(sys.argv[1]), Path(sys.argv[2]))
+    except SkyloupeError as error:
+        print(error)
+        sys.exit(onnx_runtime.REFUSED)

@@ -1,0 +1,105 @@
+"""The CPU runtime: ONNX Runtime, with int8 matrix products and one tile to a core."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import xxhash
+from filelock import FileLock
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from skyloupe.core.errors import ModelError
+from skyloupe.core.lazy import loaded_once
+from skyloupe.core.progress import report
+from skyloupe.models.spec import EncoderInfo, EncoderSpec
+
+# Read once, as the library loads. Its official builds report to Microsoft otherwise.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
+
+IMAGE, TEXT, TOKENIZER, INFO = "image.onnx", "text.onnx", "tokenizer.json", "encoder.json"
+REFUSED = 3  # the converter's exit status when its last line of output is a message for the user
+_EXPORT_VERSION = 1
+
+
+class OnnxRuntime:
+    # int8 scales are picked for each batch: alone, a tile's vector depends on that tile only.
+    batch_size = 1
+
+    def __init__(self, spec: EncoderSpec, cache_dir: Path) -> None:
+        self._spec = spec
+        self._folder = _converted(spec, cache_dir / "encoders")
+        self.info = EncoderInfo.model_validate_json((self._folder / INFO).read_text())
+        self.workers = _usable_cores()
+
+    def images(self, pictures: NDArray[np.uint8]) -> NDArray[np.float32]:
+        return run(self._image_session, pictures)
+
+    def texts(self, texts: list[str]) -> NDArray[np.float32]:
+        return run(self._text_session, self._tokenize(texts))
+
+    @loaded_once
+    def _image_session(self) -> Any:
+        return open_session(self._folder / IMAGE)
+
+    @loaded_once
+    def _text_session(self) -> Any:
+        return open_session(self._folder / TEXT)
+
+    @loaded_once
+    def _tokenize(self) -> Callable[[list[str]], NDArray[np.int64]]:
+        if not (self._folder / TOKENIZER).exists():
+            from skyloupe.models.towers import load_tokenizer
+
+            return load_tokenizer(self._spec)[0]
+        tokenizer = Tokenizer.from_file(str(self._folder / TOKENIZER))
+        return lambda texts: np.array([tokenizer.encode(t).ids for t in texts], dtype=np.int64)
+
+
+def open_session(path: Path) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # whole tiles on separate cores never wait for each other
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def run(session: Any, batch: NDArray[Any]) -> NDArray[np.float32]:
+    return np.asarray(session.run(None, {session.get_inputs()[0].name: batch})[0])
+
+
+def _usable_cores() -> int:
+    physical: int = psutil.cpu_count(logical=False) or 1
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else physical
+    return min(physical, allowed)
+
+
+def _converted(spec: EncoderSpec, root: Path) -> Path:
+    """The folder with the encoder's ONNX files. It appears whole or not at all."""
+    folder = root / xxhash.xxh3_64_hexdigest(repr((_EXPORT_VERSION, spec, spec.local_files())).encode())
+    root.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if folder.exists():
+            return folder
+        report(f"Fetching and converting {spec} (first use only)")
+        draft = folder.with_suffix(".draft")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        command = [sys.executable, "-P", "-m", "skyloupe.models.export", spec.model_dump_json()]
+        result = subprocess.run([*command, draft], capture_output=True, text=True, errors="replace")
+        if result.returncode:
+            shutil.rmtree(draft)
+            (folder.with_suffix(".log")).write_text(result.stderr, encoding="utf-8")
+            if result.returncode == REFUSED:
+                raise ModelError(result.stdout.splitlines()[-1])
+            raise ModelError(
+                f"Cannot convert the encoder {spec} to ONNX (see {folder.with_suffix('.log')}); "
+                "set runtime to 'torch' to run it unconverted."
+            )
+        return draft.rename(folder)

@@ -1,0 +1,116 @@
+"""The encoded windows of one image, filled as they are asked for and kept on disk."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from threadpoolctl import ThreadpoolController
+
+from skyloupe.core.geometry import Box
+from skyloupe.core.progress import report
+from skyloupe.imagery.raster import Raster
+from skyloupe.models.encoder import Encoder
+from skyloupe.stores.database import Database
+from skyloupe.stores.token_grid import TokenGrid
+
+FORMAT_VERSION = 1
+MAX_BYTES_PER_PIXEL = 1.5
+_CHUNK = 64  # windows read, encoded and saved together: the most that a kill can lose
+_IN_MEMORY = 1024  # windows, about 40 MB
+_PAGE_BYTES = 4096
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS encoder (key TEXT PRIMARY KEY, name TEXT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS windows (box TEXT PRIMARY KEY, is_tile INTEGER, grid BLOB)
+"""
+_blas = ThreadpoolController()
+
+
+class ImageIndex:
+    """Gives the vectors of any window, encoding it only if that was never done.
+
+    The pyramid's `tiles` have first claim on the disk allowance. Other windows, such as the
+    crops that check a candidate, share the rest, and the oldest make way for new ones.
+    """
+
+    def __init__(
+        self, raster: Raster, encoder: Encoder, tiles: Sequence[Box], cache_dir: Path
+    ) -> None:
+        self.raster, self.encoder = raster, encoder
+        self._tiles = frozenset(tiles)
+        self._recent: OrderedDict[Box, TokenGrid] = OrderedDict()
+        self._lock = threading.Lock()
+        name = f"{raster.fingerprint}-{encoder.info.key}-v{FORMAT_VERSION}.sqlite"
+        self._database = Database(cache_dir / "indexes" / name, _SCHEMA, FORMAT_VERSION)
+        with self._database.transaction() as connection:
+            record = encoder.info.key, encoder.info.name
+            connection.execute("INSERT OR IGNORE INTO encoder VALUES (?, ?)", record)
+
+    @property
+    def path(self) -> Path:
+        return self._database.path
+
+    def grids(self, windows: Sequence[Box], message: str = "Encoding") -> Iterator[TokenGrid]:
+        """The grid of each window, in order. Each is the same whether stored or fresh."""
+        for start in range(0, len(windows), _CHUNK):
+            chunk = windows[start : start + _CHUNK]
+            # Threads that want the same window wait here, and then find it stored.
+            with self._lock:
+                found = self._fetch(chunk)
+                # From the top down, which is the only way that JPEG and PNG decode.
+                missing = sorted(set(chunk) - found.keys(), key=lambda box: (box.y1, box))
+                found |= self._encode(missing, message, start + len(found), len(windows))
+                self._recent.update(found)
+                while len(self._recent) > _IN_MEMORY:
+                    self._recent.popitem(last=False)
+            yield from (found[window] for window in chunk)
+
+    def _fetch(self, windows: Sequence[Box]) -> dict[Box, TokenGrid]:
+        found = {window: self._recent[window] for window in windows if window in self._recent}
+        if wanted := {_key(window): window for window in windows if window not in found}:
+            query = f"SELECT box, grid FROM windows WHERE box IN ({','.join('?' * len(wanted))})"
+            with self._database.transaction() as connection:
+                for key, data in connection.execute(query, list(wanted)):
+                    found[wanted[key]] = TokenGrid.from_bytes(data)
+        return found
+
+    def _encode(
+        self, windows: Sequence[Box], message: str, done: int, total: int
+    ) -> dict[Box, TokenGrid]:
+        if not windows:
+            return {}
+        size = self.encoder.info.side, self.encoder.info.side
+        encoded = self.encoder.images(self.raster.read(window, size) for window in windows)
+        fresh: dict[Box, TokenGrid] = {}
+        try:
+            # Idle BLAS threads spin, on the cores that the encoder needs.
+            with _blas.limit(limits=1, user_api="blas"):
+                for window, vectors in zip(windows, encoded, strict=True):
+                    fresh[window] = TokenGrid.compress(vectors)
+                    report(message, done + len(fresh), total)
+        finally:
+            self._save(fresh)
+        return fresh
+
+    def _save(self, grids: dict[Box, TokenGrid]) -> None:
+        rows = [(_key(box), box in self._tiles, grid.to_bytes()) for box, grid in grids.items()]
+        if not rows:
+            return
+        # A row may leave a page part empty, and the tables themselves take a few pages.
+        allowance = MAX_BYTES_PER_PIXEL * self.raster.bounds.area - 8 * _PAGE_BYTES
+        spare = max(int(allowance // (len(rows[0][2]) + _PAGE_BYTES)) - len(self._tiles), 0)
+        with self._database.transaction() as connection:
+            for row in rows:
+                if not row[1]:
+                    if not spare:
+                        continue
+                    connection.execute(
+                        "DELETE FROM windows WHERE rowid IN (SELECT rowid FROM windows"
+                        " WHERE NOT is_tile ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
+                        (spare - 1,),
+                    )
+                connection.execute("INSERT OR IGNORE INTO windows VALUES (?, ?, ?)", row)
+
+
+def _key(window: Box) -> str:
+    return ",".join(f"{edge:.0f}" for edge in window)
