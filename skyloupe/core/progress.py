@@ -13,6 +13,8 @@ class Progress(BaseModel):
     message: str
     done: int | None = None
     total: int | None = None
+    node: str | None = None
+    """The graph node that is running."""
 
 
 Listener = Callable[[Progress], None]

@@ -50,6 +50,7 @@ class Settings(BaseModel):
     reasoning: bool = False
     max_crops: int = Field(3, ge=0, le=16)
 
+    library: Path | None = None
     qdrant_url: str | None = Field(None, pattern=_URL)
     qdrant_api_key: SecretStr | None = None
     sentence_model: str = "sentence-transformers/all-MiniLM-L6-v2"
@@ -77,7 +78,7 @@ class Settings(BaseModel):
             name = "".join(f" '{part}'" for part in problem["loc"])
             raise InputError(f"Bad setting{name}: {reason}.") from None
 
-    @field_validator("home", "vocabulary")
+    @field_validator("home", "vocabulary", "library")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().absolute()
@@ -89,9 +90,9 @@ class Settings(BaseModel):
         return self
 
     @property
-    def data_dir(self) -> Path:
-        """Holds what cannot be made again: the library."""
-        return self.home or platformdirs.user_data_path("skyloupe")
+    def library_dir(self) -> Path:
+        """Holds what cannot be made again."""
+        return self.library or (self.home or platformdirs.user_data_path("skyloupe")) / "library"
 
     @property
     def cache_dir(self) -> Path:

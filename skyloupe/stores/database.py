@@ -20,7 +20,8 @@ class Database:
                 raise StoreError(f"{path} was written by a newer Skyloupe (format {found}).")
             if not found:
                 connection.executescript(
-                    f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {version}; COMMIT"
+                    "PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE;"
+                    f"{schema}; PRAGMA user_version = {version}; COMMIT"
                 )
 
     @contextmanager

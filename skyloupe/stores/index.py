@@ -21,7 +21,8 @@ _IN_MEMORY = 1024  # windows, about 40 MB
 _PAGE_BYTES = 4096
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS encoder (key TEXT PRIMARY KEY, name TEXT) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS windows (box TEXT PRIMARY KEY, is_tile INTEGER, grid BLOB)
+CREATE TABLE IF NOT EXISTS windows (box TEXT PRIMARY KEY, is_tile INTEGER, grid BLOB);
+CREATE INDEX IF NOT EXISTS eviction ON windows (is_tile)
 """
 _blas = ThreadpoolController()
 
@@ -97,19 +98,16 @@ class ImageIndex:
         if not rows:
             return
         # A row may leave a page part empty, and the tables themselves take a few pages.
-        allowance = MAX_BYTES_PER_PIXEL * self.raster.bounds.area - 8 * _PAGE_BYTES
-        spare = max(int(allowance // (len(rows[0][2]) + _PAGE_BYTES)) - len(self._tiles), 0)
+        allowance = MAX_BYTES_PER_PIXEL * self.raster.bounds.area - 7 * _PAGE_BYTES
+        capacity = max(int(allowance // (len(rows[0][2]) + _PAGE_BYTES / 2)), 0)
         with self._database.transaction() as connection:
-            for row in rows:
-                if not row[1]:
-                    if not spare:
-                        continue
-                    connection.execute(
-                        "DELETE FROM windows WHERE rowid IN (SELECT rowid FROM windows"
-                        " WHERE NOT is_tile ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
-                        (spare - 1,),
-                    )
-                connection.execute("INSERT OR IGNORE INTO windows VALUES (?, ?, ?)", row)
+            connection.executemany("INSERT OR IGNORE INTO windows VALUES (?, ?, ?)", rows)
+            (count,) = connection.execute("SELECT count(*) FROM windows").fetchone()
+            connection.execute(
+                "DELETE FROM windows WHERE rowid IN"
+                " (SELECT rowid FROM windows ORDER BY is_tile, rowid LIMIT ?)",
+                (max(count - capacity, 0),),
+            )
 
 
 def _key(window: Box) -> str:

@@ -1,0 +1,3 @@
+from skyloupe.interfaces.cli import main
+
+main()

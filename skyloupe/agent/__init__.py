@@ -1,0 +1,1 @@
+"""The agent: the one object behind every interface."""

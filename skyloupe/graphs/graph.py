@@ -1,0 +1,97 @@
+"""The state machine: nodes, and the branches between them."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.config import get_stream_writer
+from langgraph.graph import END, START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+
+from skyloupe.core.progress import Progress, listening, report
+from skyloupe.core.settings import Settings
+from skyloupe.graphs.methods import DEFAULT_NODES, METHODS, Node
+from skyloupe.graphs.state import Question, Result, State
+from skyloupe.tools.toolkit import Toolkit
+
+Graph = CompiledStateGraph[State, None, Question, Result]
+Answering = Literal["text_answer", "mllm_answer"]
+
+
+def build_graph(kit: Toolkit) -> Graph:
+    """Compile the graph for `kit.settings.method`. Progress goes to LangGraph's custom stream."""
+    method = METHODS[kit.settings.method]
+
+    def to_answer(state: State) -> Answering:
+        return "text_answer" if method.computes_answer(state, kit) else "mllm_answer"
+
+    def after_plan(state: State) -> Literal["patchify", "mllm_answer"]:
+        return "patchify" if method.retrieves(state, kit) else "mllm_answer"
+
+    def after_fast_path(state: State) -> str:
+        return "library_lookup" if method.takes_slow_path(state, kit) else to_answer(state)
+
+    def after_slow_path(state: State) -> str:
+        return "look_closer" if method.looks_closer(state, kit) else to_answer(state)
+
+    def after_lookup(state: State) -> str:
+        return "image_image_retrieval" if any(state["matches"]) else after_slow_path(state)
+
+    answers = ["text_answer", "mllm_answer"]
+    graph = StateGraph(State, input_schema=Question, output_schema=Result)
+    for name, node in {n.__name__: n for n in (*DEFAULT_NODES, *method.replaced)}.items():
+        graph.add_node(name, _step(node, kit))
+    graph.add_edge(START, "plan")
+    graph.add_conditional_edges("plan", after_plan)
+    graph.add_edge("patchify", "text_image_retrieval")
+    graph.add_conditional_edges("text_image_retrieval", after_fast_path, ["library_lookup", *answers])
+    graph.add_conditional_edges(
+        "library_lookup", after_lookup, ["image_image_retrieval", "look_closer", *answers]
+    )
+    graph.add_conditional_edges("image_image_retrieval", after_slow_path, ["look_closer", *answers])
+    graph.add_conditional_edges("look_closer", to_answer)
+    for name in answers:
+        graph.add_edge(name, END)
+    return graph.compile(name="skyloupe")
+
+
+def default_graph() -> Graph:
+    """The graph with the settings of the environment, for langgraph.json."""
+    return build_graph(Toolkit(Settings.load()))
+
+
+def _step(node: Node, kit: Toolkit) -> Callable[..., Any]:
+    """Wrap a node so that it reports progress, and signs the route and the answer."""
+    name = node.__name__
+
+    def run(state: State, config: RunnableConfig) -> State:
+        write, heed = get_stream_writer(), config["configurable"].get("on_progress")
+
+        def publish(event: Progress) -> None:
+            event.node = name
+            write(event)
+            if heed:
+                heed(event)
+
+        with listening(publish):
+            report(_MESSAGES[name])
+            update = node(state, kit)
+        update["route"] = [name] if name == "plan" else [*state["route"], name]
+        if answer := update.get("answer"):
+            answer.route, answer.confidence = update["route"], round(answer.confidence, 3)
+            answer.notes += state["notes"]
+        return update
+
+    return run
+
+
+_MESSAGES = {
+    "plan": "Reading the question",
+    "patchify": "Choosing where to look",
+    "text_image_retrieval": "Searching",
+    "library_lookup": "Looking in the library",
+    "image_image_retrieval": "Searching by example",
+    "look_closer": "Looking closer",
+    "text_answer": "Working out the answer",
+    "mllm_answer": "Asking the multimodal model",
+}

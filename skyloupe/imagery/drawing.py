@@ -1,0 +1,86 @@
+"""The picture of an answer: the overview with numbered boxes, and a crop of each."""
+
+import textwrap
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+from skyloupe.core.answer import Answer, Evidence
+from skyloupe.core.errors import InputError
+from skyloupe.core.geometry import Box
+from skyloupe.imagery.raster import Raster
+
+_OVERVIEW_PX, _CROP_PX, _GAP_PX, _LINE_PX = 1100, 264, 14, 27
+_MAX_CROPS = 8
+_MIN_MARK_PX = 14  # a box is drawn at least this large, so that it can be seen
+_PAPER, _INK, _FAINT, _MARK = "#14181d", "#f2f4f7", "#9aa5b1", "#ffd60a"
+
+
+def check_picture_path(path: Path, image: Path) -> None:
+    """Refuse now what would otherwise fail, or do harm, after the search."""
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
+        raise InputError(f"Cannot save a picture as {path}: end its name in .png, .jpg or .webp.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot save a picture as {path}: there is no folder {path.parent}.")
+    if path.exists() and image.exists() and path.samefile(image):
+        raise InputError(f"Cannot save a picture as {path}: that is the image itself.")
+
+
+def save_picture(raster: Raster, question: str, answer: Answer, path: Path) -> None:
+    check_picture_path(path, raster.path)
+    draw_answer(raster, question, answer).save(path)
+
+
+def draw_answer(raster: Raster, question: str, answer: Answer) -> Image.Image:
+    overview = Image.fromarray(raster.view(raster.bounds, _OVERVIEW_PX))
+    for number, evidence in reversed([*enumerate(answer.evidence, 1)]):
+        mark(overview, raster.bounds, evidence.box, str(number))
+    crops = [_crop(raster, n, e) for n, e in enumerate(answer.evidence[:_MAX_CROPS], 1)]
+
+    step = _CROP_PX + _GAP_PX
+    rows = max((overview.height + _GAP_PX) // step, 2)
+    columns = -(-len(crops) // rows)
+    width = max(overview.width + columns * step, 640) + 2 * _GAP_PX
+    lines = [
+        (line, colour)
+        for text, colour in ((question, _FAINT), (answer.text, _INK))
+        for line in textwrap.wrap(text, width // 11)
+    ]
+    top = len(lines) * _LINE_PX + 2 * _GAP_PX
+    height = max(overview.height + _GAP_PX, min(len(crops), rows) * step)
+    page = Image.new("RGB", (width, top + height), _PAPER)
+    pen, font = ImageDraw.Draw(page), ImageFont.load_default(20)
+    for row, (line, colour) in enumerate(lines):
+        pen.text((_GAP_PX, _GAP_PX + row * _LINE_PX), line, colour, font)
+    page.paste(overview, (_GAP_PX, top))
+    for n, crop in enumerate(crops):
+        page.paste(crop, (overview.width + 2 * _GAP_PX + n // rows * step, top + n % rows * step))
+    return page
+
+
+def mark(picture: Image.Image, shown: Box, box: Box, label: str = "", colour: str = _MARK) -> None:
+    """Outline `box` on a picture of the area `shown`."""
+    canvas = Box(0, 0, *picture.size)
+    at = canvas.part(Box(*shown.fraction_at(box[:2]), *shown.fraction_at(box[2:])))
+    at = at.grown(max(_MIN_MARK_PX - at.longer_side, 0) / 2 + 2)
+    pen = ImageDraw.Draw(picture)
+    pen.rectangle(at.grown(1), outline="black", width=4)
+    pen.rectangle(at, outline=colour, width=2)
+    if label:
+        _tag(picture, (max(at.x1, 0), at.y1 - 20 if at.y1 >= 20 else at.y2), label, colour)
+
+
+def _crop(raster: Raster, number: int, evidence: Evidence) -> Image.Image:
+    box = evidence.box
+    shown = box.square(max(1.5 * box.longer_side, 96), raster.bounds)
+    picture = Image.fromarray(raster.view(shown, _CROP_PX))
+    mark(picture, shown, box)
+    label = textwrap.shorten(evidence.label, 24, placeholder="...")
+    _tag(picture, (0, 0), f"{number}  {label}  {evidence.score:.2f}", _MARK)
+    return picture
+
+
+def _tag(picture: Image.Image, corner: tuple[float, float], text: str, colour: str) -> None:
+    pen, font, (x, y) = ImageDraw.Draw(picture), ImageFont.load_default(15), corner
+    pen.rectangle((x, y, x + font.getlength(text) + 8, y + 19), colour)
+    pen.text((x + 4, y), text, "black", font)

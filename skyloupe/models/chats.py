@@ -1,0 +1,54 @@
+"""The two chat models that the settings describe: one that sees, and one for text."""
+
+from typing import TYPE_CHECKING
+
+from pydantic import SecretStr
+
+from skyloupe.core.settings import BUILT_IN_MODEL, Settings
+from skyloupe.models.local_server import LocalServer
+
+if TYPE_CHECKING:
+    from skyloupe.models.chat import ChatModel
+
+
+class Chats:
+    """Nothing is started or contacted until a model is asked for."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._local = LocalServer(settings.model or BUILT_IN_MODEL, settings.device)
+        self._clients: dict[tuple[str, str | None, SecretStr | None], ChatModel] = {}
+
+    @property
+    def built_in(self) -> bool:
+        """Whether pictures go to the small model on the local server."""
+        return not self._settings.base_url
+
+    def multimodal(self) -> "ChatModel":
+        settings = self._settings
+        if settings.base_url:
+            return self._client(settings.base_url, settings.model, settings.api_key)
+        return self._client(self._local.url(), self._local.model, None)
+
+    def text(self) -> "ChatModel | None":
+        """None while only the built-in model is there: it is too small to plan or to word."""
+        settings = self._settings
+        url = settings.text_base_url or settings.base_url
+        if not url:
+            return None
+        if url != settings.base_url:  # another server never gets the first one's key
+            return self._client(url, settings.text_model, settings.text_api_key)
+        key = settings.text_api_key or settings.api_key
+        return self._client(url, settings.text_model or settings.model, key)
+
+    def close(self) -> None:
+        while self._clients:
+            self._clients.popitem()[1].close()
+        self._local.close()
+
+    def _client(self, url: str, model: str | None, key: SecretStr | None) -> "ChatModel":
+        from skyloupe.models.chat import ChatModel  # importing openai takes half a second
+
+        if (url, model, key) not in self._clients:
+            self._clients[url, model, key] = ChatModel(url, model, key, self._settings.timeout)
+        return self._clients[url, model, key]

@@ -1,0 +1,131 @@
+"""The library: example pictures filed under labels and captions.
+
+SQLite holds the pictures and their texts, and is the whole truth. The vectors beside them and
+the points in Qdrant are derived from it, for each encoder apart, when first needed.
+"""
+
+import io
+import sqlite3
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import xxhash
+from PIL import Image
+
+from skyloupe.core.progress import report
+from skyloupe.core.settings import Settings
+from skyloupe.formats.examples import Example, Kind
+from skyloupe.imagery.raster import Raster
+from skyloupe.imagery.rendering import Pixels
+from skyloupe.models.encoder import Encoder, Vectors
+from skyloupe.models.sentences import SentenceEncoder
+from skyloupe.stores.database import Database
+from skyloupe.stores.qdrant import TextSearch
+
+FORMAT_VERSION = 1
+_KEPT_PX = 448  # the longer side of a kept picture: enough for any common encoder
+_MAX_MATCHES = 64
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS library (id TEXT);
+INSERT INTO library SELECT lower(hex(randomblob(6))) WHERE NOT EXISTS (SELECT * FROM library);
+CREATE TABLE IF NOT EXISTS pictures (id TEXT PRIMARY KEY, source TEXT, jpeg BLOB);
+CREATE TABLE IF NOT EXISTS texts (
+    kind TEXT, text TEXT, picture TEXT, PRIMARY KEY (kind, text, picture)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS vectors (
+    encoder TEXT, picture TEXT, vector BLOB, PRIMARY KEY (encoder, picture)
+)
+"""
+
+
+@dataclass(frozen=True)
+class Added:
+    new: int
+    already_there: int
+
+
+class Library:
+    def __init__(self, settings: Settings) -> None:
+        self._database = Database(settings.library_dir / "library.sqlite", _SCHEMA, FORMAT_VERSION)
+        self._search = TextSearch(settings, SentenceEncoder(settings.sentence_model))
+        with self._database.transaction() as connection:
+            (name,) = connection.execute("SELECT id FROM library").fetchone()
+        # Libraries may share a server, and two sentence models' vectors must never meet.
+        model = xxhash.xxh32_hexdigest(settings.sentence_model.encode())
+        self._collection = f"skyloupe-{name}-{model}-{{}}s".format
+
+    def add(self, examples: Sequence[Example], encoder: Encoder) -> Added:
+        """Add all of the examples or, if one cannot be read, none. Adding twice adds nothing."""
+        paths = list(dict.fromkeys(example.image for example in examples))
+        ids: dict[Path, str] = {}
+        with self._database.transaction() as connection:
+            for path in paths:
+                ids[path] = _keep_picture(connection, path)
+                report("Reading examples", len(ids), len(paths))
+            rows = {(example.kind, example.text, ids[example.image]) for example in examples}
+            new = connection.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?, ?)", rows).rowcount
+        self._encode(list(dict.fromkeys(ids.values())), encoder)
+        for kind in {example.kind for example in examples}:
+            self._publish(kind)
+        return Added(new, len(rows) - new)
+
+    def counts(self, kind: Kind) -> dict[str, int]:
+        """How many pictures each label or caption has."""
+        query = "SELECT text, count(*) FROM texts WHERE kind = ? GROUP BY text"
+        with self._database.transaction() as connection:
+            return dict(connection.execute(query, (kind,)))
+
+    def nearest(self, kind: Kind, phrase: str, min_cosine: float) -> list[tuple[str, float]]:
+        """Labels or captions close in meaning to `phrase`, with their cosines, closest first."""
+        if not self._publish(kind):
+            return []
+        return self._search.nearest(self._collection(kind), phrase, min_cosine, _MAX_MATCHES)
+
+    def vectors(self, kind: Kind, texts: Sequence[str], encoder: Encoder) -> Vectors:
+        """The vectors, by this encoder, of the pictures filed under any of `texts`."""
+        pictures = "SELECT picture FROM texts WHERE kind = ? AND text = ?"
+        with self._database.transaction() as connection:
+            ids = sorted({i for text in texts for (i,) in connection.execute(pictures, (kind, text))})
+        return self._encode(ids, encoder)
+
+    def _encode(self, ids: Sequence[str], encoder: Encoder) -> Vectors:
+        key, side = encoder.info.key, encoder.info.side
+        query = "SELECT picture, vector FROM vectors WHERE encoder = ? AND picture = ?"
+        with self._database.transaction() as connection:
+            known = dict(row for i in ids for row in connection.execute(query, (key, i)))
+        missing = [i for i in ids if i not in known]
+        encoded = encoder.images(self._pictures(missing, side))
+        for done, (picture, vectors) in enumerate(zip(missing, encoded, strict=True), 1):
+            known[picture] = vectors[0].tobytes()
+            with self._database.transaction() as connection:
+                row = key, picture, known[picture]
+                connection.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?)", row)
+            report("Encoding examples", done, len(missing))
+        return np.stack([np.frombuffer(known[i], dtype=np.float32) for i in ids])
+
+    def _pictures(self, ids: Sequence[str], side: int) -> Iterator[Pixels]:
+        for picture in ids:
+            with self._database.transaction() as connection:
+                query = "SELECT jpeg FROM pictures WHERE id = ?"
+                (jpeg,) = connection.execute(query, (picture,)).fetchone()
+            yield np.asarray(Image.open(io.BytesIO(jpeg)).resize((side, side)))
+
+    def _publish(self, kind: Kind) -> bool:
+        """Bring Qdrant up to date, and say whether there is anything to search."""
+        texts = list(self.counts(kind))
+        if texts and self._search.count(self._collection(kind)) < len(texts):
+            report(f"Filing {len(texts)} {kind}s")
+            self._search.add(self._collection(kind), texts)
+        return bool(texts)
+
+
+def _keep_picture(connection: sqlite3.Connection, path: Path) -> str:
+    with Raster(path) as raster:
+        pixels = raster.view(raster.bounds, int(min(raster.bounds.longer_side, _KEPT_PX)))
+    picture, file = xxhash.xxh3_128_hexdigest(pixels.tobytes()), io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=95, subsampling=0)
+    row = picture, path.name, file.getvalue()
+    connection.execute("INSERT OR IGNORE INTO pictures VALUES (?, ?, ?)", row)
+    return picture

@@ -1,0 +1,1 @@
+"""Answer: from what was found to the reply."""

@@ -1,0 +1,114 @@
+"""What the searches for a plan add up to: evidence, and the notes that qualify it."""
+
+from dataclasses import dataclass
+
+from skyloupe.core.answer import Evidence
+from skyloupe.core.findings import ABSENT, Finding, Search
+from skyloupe.core.geometry import Box
+from skyloupe.core.plan import Anchor, Plan, Target
+from skyloupe.core.regions import Region
+from skyloupe.imagery.colour import COLOUR_WORDS
+from skyloupe.imagery.raster import Raster
+
+_RELATION_WORDS = {"near": "near", "inside": "in or on", "above": "above", "below": "below"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    raster: Raster
+    plan: Plan
+    searches: dict[Target, Search]
+
+    @property
+    def reference(self) -> Target | None:
+        """The thing to measure or to look from."""
+        return next((a.target for a in self.plan.anchors if a.relation == "from"), None)
+
+    @property
+    def essential(self) -> list[Target]:
+        return list(dict.fromkeys(filter(None, [*self.plan.targets, self.reference])))
+
+    def best(self, thing: Target) -> Finding | None:
+        return next(iter(self.searches[thing].found), None)
+
+    def is_absent(self, thing: Target) -> bool:
+        return all(finding.confidence < ABSENT for finding in self.searches[thing].findings)
+
+    def is_as_asked(self, thing: Target) -> bool:
+        best = self.best(thing)
+        return bool(best and best.fits and not self.searches[thing].outside_region)
+
+    def evidence(self, things: list[Target], fitting_only: bool = False) -> list[Evidence]:
+        """Each thing's best place, then the others."""
+        ranked = [
+            (rank > 0, thing, finding)
+            for thing in things
+            for rank, finding in enumerate(self.searches[thing].found)
+            if finding.fits or not fitting_only
+        ]
+        return [
+            Evidence(
+                label=thing.phrase if finding.fits else thing.name,
+                score=round(finding.confidence, 3),
+                box=finding.box,
+                lonlat=self.raster.lonlat(finding.box.centre),
+            )
+            for _, thing, finding in sorted(ranked, key=lambda entry: entry[0])
+        ]
+
+    def cell(self, box: Box) -> str:
+        return Region.cell(self.raster.bounds.fraction_at(box.centre)).words
+
+    def place(self, box: Box) -> str:
+        """Such as "in the upper left of the image, at 44.05830 N, 123.06850 W"."""
+        if lonlat := self.raster.lonlat(box.centre):
+            lon, lat = lonlat
+            at = f"{abs(lat):.5f} {'NS'[lat < 0]}, {abs(lon):.5f} {'EW'[lon < 0]}"
+        else:
+            at = "pixel ({:.0f}, {:.0f})".format(*box.centre)
+        cell = self.cell(box)
+        preposition = "at" if cell.startswith(("top", "bottom")) else "in"
+        return f"{preposition} the {cell} of the image, at {at}"
+
+    def wanted(self, thing: Target) -> str:
+        """The thing with all its conditions: "red boat near the pier in the upper left"."""
+        words = [thing.phrase]
+        if thing in self.plan.targets:
+            words += [_condition(a) for a in self.plan.anchors if a.relation != "from"]
+        if thing.region:
+            words.append(f"in the {thing.region.words} of the image")
+        return " ".join(words)
+
+    def notes(self) -> list[str]:
+        notes = [note for thing in self.essential for note in self._notes_on(thing)]
+        notes += [
+            f"The {anchor.target.phrase} was not found, so '{_condition(anchor)}' is unconfirmed."
+            for anchor in self.plan.anchors
+            if anchor.relation != "from" and not self.best(anchor.target)
+        ]
+        return notes
+
+    def _notes_on(self, thing: Target) -> list[str]:
+        search, notes = self.searches[thing], []
+        area = "the whole image"
+        if search.area != self.raster.bounds:
+            area = "pixels [{}, {}, {}, {}]".format(*search.area.rounded())
+        scale = search.pixels_per_sample
+        resolution = "full resolution" if scale == 1 else f"1/{scale:.2g} resolution"
+        closer = "" if scale == 1 else ", and the likeliest places more closely"
+        notes.append(f"Searched {area} for '{thing.phrase}' at {resolution}{closer}.")
+        if search.source == "examples":
+            notes.append(f"'{thing.name}' was matched with examples from the library.")
+        if not search.found:
+            if not self.is_absent(thing):
+                notes.append(f"The best match for '{thing.phrase}' was too weak to show.")
+            return notes
+        looks = [word for word in thing.attributes if word not in {*COLOUR_WORDS, "and", "or"}]
+        if unmeasured := " ".join([*looks, thing.detail]).strip():
+            notes.append(f"'{unmeasured}' guided the search, but was not checked by itself.")
+        return notes
+
+
+def _condition(anchor: Anchor) -> str:
+    relation = _RELATION_WORDS.get(anchor.relation, f"{anchor.relation} of")
+    return f"{relation} the {anchor.target.phrase}"

@@ -1,0 +1,99 @@
+"""From a hot spot to the object's own pixels: a tight box, its extents and its colours."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from skyloupe.core.findings import Line, Shape
+from skyloupe.core.geometry import Box
+from skyloupe.imagery.colour import colour_names, colour_shares, is_colour
+from skyloupe.imagery.raster import Raster
+from skyloupe.imagery.rendering import Pixels
+from skyloupe.models.encoder import Vectors
+from skyloupe.tools.spots import MAP_PX, Spot, View, blob_at, box_mask, fuse, hottest, mask_box
+
+_ROUGH_LEVEL = 0.5  # of the way from the background's heat up to the peak's
+_OBJECT_HEAT = 0.75  # likewise: pixels hotter than this show what colour the object is
+_EDGE_LEVEL = 0.65
+_HEAT_WEIGHT = 4  # against the log-odds that a pixel's colour gives
+_NAMED_COLOUR_WEIGHT = 2
+_BINS = 8  # for each of red, green and blue
+
+
+def outline(
+    raster: Raster, spot: Spot, views: Sequence[View], colours: Sequence[str] = ()
+) -> tuple[Box, Shape]:
+    """Trace the object at `spot`. Heat says roughly where it is; its colours say where it ends."""
+    rough, views = _rough_box(spot, views, raster.bounds)
+    area = rough.grown(0.3 * rough.longer_side + 8).clipped(raster.bounds).rounded()
+    heat, pixels = fuse(views, area), raster.read(area, (MAP_PX, MAP_PX))
+    background = np.percentile(heat, 20)
+    heat = np.clip((heat - background) / (heat.max() - background + 1e-6), 0, 1)
+
+    belief = _colour_log_odds(pixels, heat) + _HEAT_WEIGHT * heat
+    if colours:
+        belief += _NAMED_COLOUR_WEIGHT * is_colour(colour_names(pixels), colours) * heat
+    belief = ndimage.gaussian_filter(belief, 1)
+    at = hottest(ndimage.gaussian_filter(belief, 3), box_mask(rough, area))
+    floor = np.percentile(belief, 20)
+    mask = blob_at(belief >= min(floor + _EDGE_LEVEL * (belief[at] - floor), belief[at]), at)
+    return mask_box(mask, area).rounded(), _shape(mask, pixels, area)
+
+
+def _rough_box(spot: Spot, views: Sequence[View], bounds: Box) -> tuple[Box, list[View]]:
+    """The hot area about a spot and the views that show it, widening until it is whole."""
+    reach = 2 * spot.view.window.longer_side
+    while True:
+        area = Box(*spot.box.centre, *spot.box.centre).grown(reach).clipped(bounds)
+        fitting = [
+            view
+            for view in views
+            if view is spot.view or reach / 5 <= view.window.longer_side <= 2 * reach
+        ]
+        heat = fuse(fitting, area)
+        at = hottest(heat, box_mask(spot.box, area))
+        background = min(np.percentile(heat, 30), heat[at])
+        box = mask_box(blob_at(heat >= heat[at] - _ROUGH_LEVEL * (heat[at] - background), at), area)
+        cut_off = any(abs(a - b) < 1 < abs(b - c) for a, b, c in zip(box, area, bounds, strict=True))
+        if not cut_off:
+            return box, fitting
+        reach *= 2
+
+
+def _colour_log_odds(pixels: Pixels, heat: Vectors) -> Vectors:
+    """For each pixel, how much commoner its colour is in the hottest part than elsewhere."""
+    smooth = ndimage.gaussian_filter(pixels.astype(np.float32), (0.7, 0.7, 0))
+    low, high = np.percentile(smooth, (1, 99))
+    levels = np.clip((smooth - low) / (high - low + 1) * _BINS, 0, _BINS - 1).astype(int)
+    bins = levels @ [_BINS**2, _BINS, 1]
+
+    def frequency(weights: Vectors) -> Vectors:
+        counts = np.bincount(bins.ravel(), weights.ravel(), _BINS**3).reshape((_BINS,) * 3)
+        spread = ndimage.gaussian_filter(counts, 0.5).ravel()
+        return np.asarray(spread / (spread.sum() + 1e-9) + 1e-4)
+
+    inside = frequency(np.clip(heat - _OBJECT_HEAT, 0, 1))
+    outside = frequency(np.clip(_OBJECT_HEAT - heat, 0, 0.2))
+    return np.asarray(np.log(inside / outside).clip(-4, 4)[bins], dtype=np.float32)
+
+
+def _shape(mask: NDArray[np.bool_], pixels: Pixels, area: Box) -> Shape:
+    filled = ndimage.binary_fill_holes(mask)
+    cell = np.array([area.width, area.height]) / MAP_PX
+    points = (np.argwhere(filled)[:, ::-1] + 0.5) * cell + area[:2]
+    centre = points.mean(0)
+    _, axes = np.linalg.eigh((points - centre).T @ (points - centre))
+
+    def span(axis: NDArray[np.float64]) -> Line:
+        along = (points - centre) @ axis
+        (x1, y1), (x2, y2) = (centre + axis * end for end in (along.min(), along.max()))
+        return (float(x1), float(y1)), (float(x2), float(y2))
+
+    return Shape(
+        length=span(axes[:, 1]),
+        width=span(axes[:, 0]),
+        area=float(len(points) * cell.prod()),
+        colours=colour_shares(colour_names(pixels)[mask]),
+    )

@@ -1,0 +1,64 @@
+"""Spatial words, made exact for one image."""
+
+from math import hypot
+
+from skyloupe.core.geometry import Box
+from skyloupe.core.plan import Relation
+from skyloupe.core.regions import Region, bearing_vector
+from skyloupe.imagery.raster import Raster
+
+Vector = tuple[float, float]
+
+_NEAR = 1.0  # edge to edge, in lengths of the larger of the two things
+_DIRECTIONS: dict[Relation, Region] = {
+    "left": Region(across=-1),
+    "right": Region(across=1),
+    "above": Region(down=-1),
+    "below": Region(down=1),
+    "west": Region(across=-1, compass=True),
+    "east": Region(across=1, compass=True),
+    "north": Region(down=-1, compass=True),
+    "south": Region(down=1, compass=True),
+}
+
+
+def as_viewed(region: Region, raster: Raster) -> Region:
+    """A compass region turned to lie as it does in the image. North is up if nothing says."""
+    if not region.compass:
+        return region
+    x, y = raster.bounds.centre
+    right, down = (heading(raster, (x, y), end, True) for end in ((x + 10, y), (x, y + 10)))
+    east, south = region.across or 0, region.down or 0
+    turned = Region.towards(*(east * axis[0] + south * axis[1] for axis in (right, down)))
+    return turned.model_copy(update={"depth": region.depth})
+
+
+def heading(raster: Raster, start: Vector, end: Vector, compass: bool) -> Vector:
+    """The unit vector from one pixel to another: right and down, or else east and south."""
+    if compass and raster.georeference and (course := raster.georeference.course(start, end)):
+        return bearing_vector(course[0])
+    length = hypot(end[0] - start[0], end[1] - start[1]) or 1
+    return (end[0] - start[0]) / length, (end[1] - start[1]) / length
+
+
+def agreement(raster: Raster, start: Vector, end: Vector, direction: Region) -> float:
+    """The cosine between a named direction and the way from `start` to `end`."""
+    x, y = heading(raster, start, end, direction.compass)
+    across, down = direction.across or 0, direction.down or 0
+    return (x * across + y * down) / (hypot(across, down) or 1)
+
+
+def relation_holds(raster: Raster, box: Box, relation: Relation, anchor: Box) -> bool:
+    if relation in _DIRECTIONS:
+        return agreement(raster, anchor.centre, box.centre, _DIRECTIONS[relation]) > 0
+    if relation == "inside":
+        # The anchor's outline may leave out the very thing that covers it.
+        return box.gap(anchor) <= box.longer_side / 2
+    return relation == "from" or box.gap(anchor) <= _NEAR * max(box.longer_side, anchor.longer_side)
+
+
+def distance(raster: Raster, start: Vector, end: Vector) -> tuple[float, bool]:
+    """The distance between two pixels, and whether it is in ground metres rather than pixels."""
+    if raster.georeference and (course := raster.georeference.course(start, end)):
+        return course[1], True
+    return hypot(end[0] - start[0], end[1] - start[1]), False

@@ -1,0 +1,1 @@
+"""Plan: from a question to a typed reading of it."""

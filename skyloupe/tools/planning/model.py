@@ -1,0 +1,94 @@
+"""Planning with a language model: validated JSON, and a bounded number of tries."""
+
+import json
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel, Field, ValidationError
+from rapidfuzz import fuzz
+
+from skyloupe.core.errors import one_line
+from skyloupe.core.plan import Anchor, Intent, Measure, Plan, Relation, Target
+from skyloupe.core.regions import Region
+from skyloupe.prompts import prompt
+from skyloupe.tools.planning.regions import read_region
+from skyloupe.tools.planning.words import normalise, singular
+
+if TYPE_CHECKING:
+    from skyloupe.models.chat import ChatModel
+
+_TRIES = 2
+_MAX_TOKENS = 1500  # room for a model that thinks first
+_MIN_NAME_MATCH = 75  # of 100: a name must come from the question, give or take its spelling
+
+
+class DraftThing(BaseModel):
+    name: str = Field(min_length=1, max_length=100)
+    attributes: list[str] = []
+    detail: str = ""
+    region: str = ""
+
+    def target(self, region: Region | None) -> Target:
+        return Target(
+            name=singular(normalise(self.name)),
+            attributes=tuple(map(normalise, self.attributes)),
+            detail=normalise(self.detail),
+            region=read_region(normalise(self.region)) or region,
+        )
+
+
+class DraftAnchor(DraftThing):
+    relation: Relation
+
+
+class Draft(BaseModel):
+    """A plan in the words that a model can be trusted to write."""
+
+    intent: Intent
+    targets: list[DraftThing] = Field(max_length=6)
+    needs_all: bool = Field(True, description='False if the targets are joined by "or".')
+    region: str | None = ""
+    anchors: list[DraftAnchor] = Field([], max_length=4)
+    measure: Measure | None = None
+    unchecked: list[str] = []
+
+
+def plan_by_model(chat: "ChatModel", question: str, choices: list[str]) -> Plan | None:
+    """None if the model does not manage a valid plan."""
+    parts = [prompt("plan", schema=json.dumps(Draft.model_json_schema()), question=question)]
+    for _ in range(_TRIES):
+        reply = chat.complete(parts, _MAX_TOKENS, schema=Draft)
+        try:
+            draft = Draft.model_validate_json(reply[reply.find("{") : reply.rfind("}") + 1])
+            return _checked(draft, question, choices)
+        except (ValidationError, ValueError) as error:
+            parts = [prompt("plan_retry", problem=one_line(error)), parts[-1]]
+    return None
+
+
+def _checked(draft: Draft, question: str, choices: list[str]) -> Plan:
+    asked = normalise(question)
+    for thing in (*draft.targets, *draft.anchors):
+        name = singular(normalise(thing.name))
+        if fuzz.partial_ratio(name, asked) < _MIN_NAME_MATCH:
+            raise ValueError(f"'{thing.name}' is not in the question")
+    if not draft.targets and draft.intent != "describe":
+        raise ValueError("this intent needs a target")
+    if draft.intent == "measure" and not draft.measure:
+        raise ValueError("say what to measure")
+    needs_reference = draft.intent == "relation" or draft.measure == "distance"
+    if needs_reference != any(anchor.relation == "from" for anchor in draft.anchors):
+        raise ValueError("a relation or a distance, and nothing else, has an anchor 'from'")
+    region = read_region(normalise(draft.region or ""))
+    return Plan(
+        intent=draft.intent,
+        targets=[thing.target(region) for thing in draft.targets],
+        needs_all=draft.needs_all,
+        region=region,
+        anchors=[
+            Anchor(relation=a.relation, target=a.target(None if a.relation == "from" else region))
+            for a in draft.anchors
+        ],
+        measure=draft.measure if draft.intent == "measure" else None,
+        choices=choices,
+        unchecked=draft.unchecked,
+    )

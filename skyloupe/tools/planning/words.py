@@ -1,0 +1,52 @@
+"""Splitting a typed question into clean lower-case words."""
+
+import re
+import unicodedata
+
+import inflection
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+FRAME = r"(?:picture|image|photo|photograph|scene|frame|imagery|map|view|pic|screen|mosaic|orthophoto)"
+
+# The words that decide how a question is read. Slips in them are mended; names are left alone.
+_KEY_WORDS = (
+    "the where there what which how many much find show locate count any are this image picture "
+    "color colour left right upper lower bottom middle center centre corner relative contain"
+).split()
+_SHORTHAND = {
+    "wher": "where", "wheres": "where is", "whats": "what is", "theres": "there is",
+    "were is": "where is", "pls": "please", "plz": "please", "u": "you",
+    "nw": "north west", "ne": "north east", "sw": "south west", "se": "south east",
+}  # fmt: skip
+
+
+def normalise(text: str) -> str:
+    """Lower-case words and commas, one space apart."""
+    text = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
+    text = re.sub(r"\b(what|where|there|it|that|how)'s\b", r"\1 is", text)
+    text = re.sub(r"'s\b", "", text.replace("n't", " not"))
+    text = re.sub(r"\b(north|south)-?(east|west)", r"\1 \2", text)
+    text = re.sub(r"\b(upper|lower|top|bottom|middle|mid|cent(?:er|re)|left|right)-", r"\1 ", text)
+    text = re.sub(r"[,;:?!()]|\.(?!\d)", " , ", text)
+    words = re.findall(r"\w+(?:[-.']\w+)*|,", text)
+    text = " ".join(_mend(word) for word in words)
+    for short, full in _SHORTHAND.items():
+        text = re.sub(rf"(?<![\w-]){short}(?![\w-])(?! shape)", full, text)
+    return text.strip(" ,")
+
+
+def _mend(word: str) -> str:
+    """Undo two swapped letters, or any one slip in a long key word."""
+    match = process.extractOne(word, _KEY_WORDS, scorer=OSA.distance, score_cutoff=1)
+    if match and (sorted(match[0]) == sorted(word) or match[0] in ("picture", "bottom", "relative")):
+        return str(match[0])
+    return word
+
+
+def singular(name: str) -> str:
+    """`name` with its last word in the singular."""
+    # The library's Latin rules would turn "marina" or "bus" into something else.
+    if not name.endswith("s") or name.endswith(("ss", "us", "is", "gas")):
+        return name
+    return str(inflection.singularize(name))

@@ -1,0 +1,41 @@
+"""What to look for, as vectors, and how strongly a window shows it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from skyloupe.core.geometry import Box
+from skyloupe.models.encoder import Vectors
+from skyloupe.stores.token_grid import TokenGrid
+from skyloupe.tools.spots import View
+
+# In patches. A transformer parks whole-picture summaries in lone background patches; a real
+# object lights up its neighbours too.
+_SMOOTHING = 0.7
+
+
+@dataclass(frozen=True)
+class Query:
+    """A target and its rivals. Scores are the log-odds of the target against all the rivals,
+    so they do not depend on the size of the image or on how often the target occurs in it."""
+
+    label: str
+    target: Vectors
+    rivals: Vectors
+    logit_scale: float
+    offset: float = 0.0
+    """Taken from the target's cosine."""
+
+    def view(self, window: Box, grid: TokenGrid) -> View:
+        vectors = np.vstack([self.target, self.rivals])
+        heat = gaussian_filter(self._log_odds(grid.similarity(vectors)), _SMOOTHING)
+        cosines = vectors @ grid.pooled
+        contrast = (cosines[0] - self.offset - cosines[1:].mean()) * self.logit_scale
+        return View(window, heat, float(self._log_odds(cosines)), float(contrast))
+
+    def _log_odds(self, cosines: Vectors) -> Vectors:
+        logits = cosines * self.logit_scale
+        best = logits[..., 1:].max(-1, keepdims=True)
+        rivals = best[..., 0] + np.log(np.exp(logits[..., 1:] - best).sum(-1))
+        return np.asarray(logits[..., 0] - self.offset * self.logit_scale - rivals)

@@ -1,0 +1,172 @@
+"""Finding the things of a plan: by their names (the fast path), or by examples (the slow)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from skyloupe.core.findings import CONFIDENT, FOUND, Search
+from skyloupe.core.geometry import Box
+from skyloupe.core.plan import Plan, Target
+from skyloupe.imagery.colour import colours_named
+from skyloupe.imagery.raster import Raster
+from skyloupe.models.encoder import unit
+from skyloupe.stores.index import ImageIndex
+from skyloupe.tools.library_lookup import Match, proxy_vector
+from skyloupe.tools.patchify import tile_pyramid
+from skyloupe.tools.places import as_viewed, relation_holds
+from skyloupe.tools.query import Query
+from skyloupe.tools.search import Scope, search
+from skyloupe.tools.toolkit import Toolkit
+
+Matches = Sequence[Match | None]
+
+_SLACK = 0.08  # of the image's longer side: how far past its named region a thing may lie
+_BACKGROUND_TILES = 12
+
+
+def search_areas(raster: Raster, plan: Plan) -> list[Box]:
+    """Where to look first for each of `plan.sought`."""
+    regions = [thing.region and as_viewed(thing.region, raster) for thing in plan.sought]
+    return [
+        raster.bounds.part(region.box if _filters(plan) else region.search_box)
+        if region
+        else raster.bounds
+        for region in regions
+    ]
+
+
+def text_image_retrieval(kit: Toolkit, image: str, plan: Plan, areas: list[Box]) -> list[Search]:
+    """The fast path: a search for each of `plan.sought`, by its words."""
+    unsearched = [
+        Search(label=thing.phrase, area=area) for thing, area in zip(plan.sought, areas, strict=True)
+    ]
+    everything = [True] * len(areas)
+    return _find(kit, image, plan, unsearched, [None] * len(areas), everything)
+
+
+def image_image_retrieval(
+    kit: Toolkit, image: str, plan: Plan, searches: list[Search], matches: Matches
+) -> list[Search]:
+    """The slow path: search again, by likeness to the examples, for the things that have some."""
+    again = _find(kit, image, plan, searches, matches, [match is not None for match in matches])
+    # A label says what the user means by a name. Captions only mention it, so they must do better.
+    return [
+        old if match and match.kind == "caption" and old.confidence > new.confidence else new
+        for old, new, match in zip(searches, again, matches, strict=True)
+    ]
+
+
+def look_closer(
+    kit: Toolkit, image: str, plan: Plan, searches: list[Search], matches: Matches
+) -> list[Search]:
+    """One more try for what is still in doubt: at full resolution, and then outside its region."""
+    used = [m if s.source == "examples" else None for s, m in zip(searches, matches, strict=True)]
+    return _find(kit, image, plan, searches, used, in_doubt(plan, searches), closer=True)
+
+
+def in_doubt(plan: Plan, searches: list[Search]) -> list[bool]:
+    """For each of `plan.sought`, whether the answer rests on it and it is not surely found."""
+    essential = [*plan.targets, *(a.target for a in plan.anchors if a.relation == "from")]
+    return [
+        thing in essential and found.confidence < CONFIDENT
+        for thing, found in zip(plan.sought, searches, strict=True)
+    ]
+
+
+def _find(
+    kit: Toolkit,
+    image: str,
+    plan: Plan,
+    searches: list[Search],
+    matches: Matches,
+    wanted: list[bool],
+    closer: bool = False,
+) -> list[Search]:
+    index = kit.index(image)
+    bounds = index.raster.bounds
+    results = dict(zip(plan.sought, searches, strict=True))
+    queries = {
+        thing: _query(kit, index, plan, thing, match)
+        for thing, match in zip(plan.sought, matches, strict=True)
+    }
+    # Anchors first: they say where the targets should be.
+    for thing, match, chosen in reversed([*zip(plan.sought, matches, wanted, strict=True)]):
+        if not chosen:
+            continue
+        scope = Scope(
+            area=results[thing].area,
+            slack=0 if _filters(plan) else _SLACK * bounds.longer_side,
+            well_placed=_placement(index.raster, plan, thing, results),
+            colours=colours_named(" ".join(thing.attributes)),
+            thorough=plan.intent == "count",
+            closer=closer,
+        )
+        found = search(index, queries[thing], scope)
+        if closer and not found.found and scope.area != bounds and not _filters(plan):
+            elsewhere = search(index, queries[thing], replace(scope, area=bounds))
+            found = elsewhere.model_copy(update={"outside_region": bool(elsewhere.found)})
+        if found.found and found.confidence < FOUND and thing in plan.targets:
+            if _find_anchors_nearby(index, plan, queries, results, found.found[0].box):
+                placed = _placement(index.raster, plan, thing, results)
+                found = search(index, queries[thing], replace(scope, well_placed=placed))
+        results[thing] = found.model_copy(update={"source": "examples" if match else "text"})
+    return list(results.values())
+
+
+def _find_anchors_nearby(
+    index: ImageIndex,
+    plan: Plan,
+    queries: dict[Target, Query],
+    results: dict[Target, Search],
+    box: Box,
+) -> bool:
+    """A river or a road is in many places; add to `results` the stretch that passes `box`."""
+    scope = Scope(box.grown(box.longer_side).clipped(index.raster.bounds), slack=box.longer_side)
+    added = False
+    for anchor in plan.anchors:
+        thing = anchor.target
+        if anchor.relation in ("near", "inside"):
+            nearby = search(index, queries[thing], scope).found
+            findings = [*nearby, *results[thing].findings]
+            results[thing] = results[thing].model_copy(update={"findings": findings})
+            added |= bool(nearby)
+    return added
+
+
+def _query(kit: Toolkit, index: ImageIndex, plan: Plan, thing: Target, match: Match | None) -> Query:
+    beside = [a.target for a in plan.anchors if a.relation in ("near", "inside")]
+    words = kit.lexicon.text_query(thing, beside if thing in plan.targets else ())
+    if not match:
+        return words
+    proxy = proxy_vector(kit, match, words.target, kit.settings.proxy or "prototype")
+    # The pictures under a caption show much else besides, so a known name keeps its say.
+    keeps_words = match.kind == "caption" and kit.lexicon.knows(thing.name)
+    background = _typical_tile(index)
+    return kit.lexicon.example_query(words.label, proxy, background, words if keeps_words else None)
+
+
+def _typical_tile(index: ImageIndex) -> np.ndarray:
+    levels = tile_pyramid(index.raster.bounds, index.encoder.info.side)
+    tiles = levels[min(2, max(len(levels) - 2, 0))]
+    spread = tiles[:: max(len(tiles) // _BACKGROUND_TILES, 1)]
+    return np.asarray(unit(np.array([grid.pooled for grid in index.grids(spread)])).mean(0))
+
+
+def _placement(
+    raster: Raster, plan: Plan, thing: Target, results: dict[Target, Search]
+) -> Callable[[Box], bool]:
+    conditions = [
+        (anchor.relation, [finding.box for finding in results[anchor.target].found])
+        for anchor in plan.anchors
+        if thing in plan.targets and anchor.relation != "from" and anchor.target != thing
+    ]
+    return lambda box: all(
+        any(relation_holds(raster, box, relation, anchor) for anchor in boxes)
+        for relation, boxes in conditions
+    )
+
+
+def _filters(plan: Plan) -> bool:
+    """Whether a named region limits the question, rather than only saying where to look."""
+    return plan.intent in ("count", "presence")

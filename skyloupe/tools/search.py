@@ -1,0 +1,187 @@
+"""Coarse-to-fine search of one image for one query.
+
+Which windows are looked at depends only on the image and the query, never on what the index
+already holds, so an answer is the same cold or warm.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from skyloupe.core.findings import ABSENT, Finding, Search
+from skyloupe.core.geometry import Box
+from skyloupe.imagery.colour import support
+from skyloupe.stores.index import ImageIndex
+from skyloupe.tools.outline import outline
+from skyloupe.tools.patchify import tile_pyramid
+from skyloupe.tools.query import Query
+from skyloupe.tools.spots import Spot, View, hot_spots
+
+_SURVEY_TILES = 48  # finer levels join the first pass while it stays this small
+_CLOSER_TILES = 32, 200  # full resolution gets at least the first, and tops up to the second
+_CHECKS = 5  # candidates checked on crops after each pass
+_THOROUGH_CHECKS = 24
+_CROP_ZOOM, _CONTEXT_ZOOM = 2, 1.8
+_MIN_CROP = 0.43  # of the encoder's input: a smaller crop is mostly blur
+_PLACE_BONUS = 4  # log-odds, for a candidate that lies where the question says
+_MIN_COLOUR_SUPPORT = 0.2
+_WORTH_A_SECOND_LOOK = -2.5
+_SURE = 2.0  # a match this strong ends the search
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Where to look, and what the question asks of a match besides its looks."""
+
+    area: Box
+    slack: float = 0
+    """How far outside `area` a match's centre may lie, in pixels."""
+    well_placed: Callable[[Box], bool] = lambda box: True
+    colours: Sequence[str] = ()
+    thorough: bool = False
+    """Search all of the area even after a sure match."""
+    closer: bool = False
+    """End with a pass at full resolution over the most promising tiles."""
+
+
+def search(index: ImageIndex, query: Query, scope: Scope) -> Search:
+    searcher = _Searcher(index, query, scope)
+    for tiles in searcher.passes():
+        searcher.scan(tiles)
+        searcher.check_candidates()
+        if searcher.is_sure() and not scope.thorough:
+            break
+    return searcher.result()
+
+
+def confidence(score: float) -> float:
+    """The chance that a checked place shows the thing. docs/accuracy.md says how it was fitted."""
+    return float(expit(2 * score + 0.6))
+
+
+class _Searcher:
+    def __init__(self, index: ImageIndex, query: Query, scope: Scope) -> None:
+        self._index, self._query, self._scope = index, query, scope
+        self._bounds = index.raster.bounds
+        self._levels = [
+            [tile for tile in level if tile.overlap(scope.area)]
+            for level in tile_pyramid(self._bounds, index.encoder.info.side)
+        ]
+        self._views: dict[Box, View] = {}
+        self._candidates: list[Spot] = []
+        self._checked: list[Spot] = []
+        self._matches: list[tuple[float, Finding]] = []
+
+    def passes(self) -> Iterator[list[Box]]:
+        """The tiles to scan, pass by pass. Each pass is chosen from the heat found so far."""
+        fine = list(self._levels)
+        survey = fine.pop()
+        while len(fine) > 2 or (fine and len(survey) + len(fine[-1]) <= _SURVEY_TILES):
+            survey = survey + fine.pop()
+        yield survey
+        if len(fine) == 2:
+            half_resolution = self._hottest_first(fine.pop())
+            first = max(len(half_resolution) // 4, _SURVEY_TILES // 2)
+            yield half_resolution[:first]
+            yield half_resolution[first:]
+        if fine and self._scope.closer:
+            least, total = _CLOSER_TILES
+            coarser = sum(len(level) for level in self._levels[1:])
+            yield self._hottest_first(fine[0])[: max(least, total - coarser, coarser // 6)]
+
+    def scan(self, tiles: list[Box]) -> None:
+        for view in self._look(tiles, f"Searching for {self._query.label}"):
+            self._candidates += [s for s in hot_spots(view, most=2) if self._in_scope(s.box)]
+        self._candidates.sort(key=self._promise, reverse=True)
+
+    def check_candidates(self) -> None:
+        """Look at the best unchecked candidates again: as a crop, then with more context."""
+        batch: list[Spot] = []
+        for spot in self._candidates:
+            if len(batch) == (_THOROUGH_CHECKS if self._scope.thorough else _CHECKS):
+                break
+            if not any(spot.same_place(other) for other in (*self._checked, *batch)):
+                batch.append(spot)
+        self._checked += batch
+
+        least = _MIN_CROP * self._index.encoder.info.side
+        crops = self._recentred([(s, max(_CROP_ZOOM * s.box.longer_side, least)) for s in batch])
+        hopeful = [
+            (spot, crop)
+            for spot, crop in zip(batch, crops, strict=True)
+            if _score(spot, crop) > _WORTH_A_SECOND_LOOK
+        ]
+        wider = self._recentred([(c, _CONTEXT_ZOOM * c.view.window.width) for _, c in hopeful])
+        for (spot, crop), context in zip(hopeful, wider, strict=True):
+            self._keep(_score(spot, crop, context), crop)
+            if TRACE is not None and self._matches: TRACE.append((spot, crop, context, self._last))
+
+    def is_sure(self) -> bool:
+        return any(score >= _SURE and finding.fits for score, finding in self._matches)
+
+    def result(self) -> Search:
+        findings: list[Finding] = []
+        ranked = sorted(self._matches, key=lambda m: (m[1].fits, m[0]), reverse=True)
+        for _, finding in ranked:
+            box = finding.box
+            if all(box.overlap(f.box) <= min(box.area, f.box.area) / 2 for f in findings):
+                findings.append(finding)
+        finest = next(level for level in self._levels if self._views.keys() >= set(level))
+        return Search(
+            label=self._query.label,
+            findings=findings,
+            area=self._scope.area,
+            pixels_per_sample=max(finest[0].longer_side / self._index.encoder.info.side, 1),
+        )
+
+    def _keep(self, score: float, spot: Spot) -> None:
+        scope, box, shape = self._scope, spot.box.rounded(), None
+        if confidence(score) >= ABSENT or TRACE is not None:
+            box, shape = outline(self._index.raster, spot, [*self._views.values()], scope.colours)
+        coloured = not (scope.colours and shape) or any(
+            support(shape.colours, colour) >= _MIN_COLOUR_SUPPORT for colour in scope.colours
+        )
+        self._last = box
+        if self._in_scope(box):
+            fits = coloured and scope.well_placed(box)
+            finding = Finding(box=box, confidence=confidence(score), shape=shape, fits=fits)
+            self._matches.append((score, finding))
+
+    def _look(self, windows: list[Box], message: str) -> list[View]:
+        for window, grid in zip(windows, self._index.grids(windows, message), strict=True):
+            self._views[window] = self._query.view(window, grid)
+        return [self._views[window] for window in windows]
+
+    def _recentred(self, spots_and_sides: list[tuple[Spot, float]]) -> list[Spot]:
+        windows = [spot.box.square(side, self._bounds) for spot, side in spots_and_sides]
+        return [hot_spots(view)[0] for view in self._look(windows, "Checking candidates")]
+
+    def _in_scope(self, box: Box) -> bool:
+        return self._scope.area.grown(self._scope.slack).holds(box.centre)
+
+    def _promise(self, spot: Spot) -> float:
+        return spot.peak + 0.6 * spot.view.whole + _PLACE_BONUS * self._scope.well_placed(spot.box)
+
+    def _hottest_first(self, tiles: list[Box]) -> list[Box]:
+        """Order a level by the heat that the level above it found in each tile."""
+        above = self._levels[self._levels.index(tiles) + 1]
+        corners = np.array(above)
+
+        def heat(tile: Box) -> float:
+            touching = ((corners[:, :2] < tile[2:]) & (corners[:, 2:] > tile[:2])).all(1)
+            peaks = (self._views[above[n]].peak_in(tile) for n in np.flatnonzero(touching))
+            return max(peaks, default=-np.inf) + _PLACE_BONUS * self._scope.well_placed(tile)
+
+        return sorted(tiles, key=heat, reverse=True)
+
+
+TRACE = None
+
+
+def _score(*spots: Spot) -> float:
+    """The mean log-odds over the views of one place."""
+    first, *crops = spots
+    total = first.peak + first.view.whole / 2 + sum(s.peak + s.view.whole for s in crops)
+    return total / (1.5 + 2 * len(crops))
