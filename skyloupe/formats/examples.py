@@ -71,7 +71,7 @@ def _read_captions(path: Path) -> list[Example]:
     text_at = header.index(column)
 
     examples = []
-    rows = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
+    rows = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for row in rows:
             cells = [cell.strip() for cell in row] + [""] * len(header)

@@ -1,6 +1,7 @@
 """The picture of an answer: the overview with numbered boxes, and a crop of each."""
 
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
@@ -13,7 +14,7 @@ from skyloupe.imagery.raster import Raster
 _OVERVIEW_PX, _CROP_PX, _GAP_PX, _LINE_PX = 1100, 264, 14, 27
 _MAX_CROPS = 8
 _MIN_MARK_PX = 14  # a box is drawn at least this large, so that it can be seen
-_PAPER, _INK, _FAINT, _MARK = "#14181d", "#f2f4f7", "#9aa5b1", "#ffd60a"
+_PAPER, _INK, _FAINT, _MARK, _TRUTH = "#14181d", "#f2f4f7", "#9aa5b1", "#ffd60a", "#30e070"
 
 
 def check_picture_path(path: Path, image: Path) -> None:
@@ -31,10 +32,13 @@ def save_picture(raster: Raster, question: str, answer: Answer, path: Path) -> N
     draw_answer(raster, question, answer).save(path)
 
 
-def draw_answer(raster: Raster, question: str, answer: Answer) -> Image.Image:
+def draw_answer(raster: Raster, question: str, answer: Answer, truths: Sequence[Box] = ()) -> Image.Image:
+    """`truths` are boxes known to be right, to compare the evidence with."""
     overview = Image.fromarray(raster.view(raster.bounds, _OVERVIEW_PX))
+    for truth in truths:
+        _mark(overview, raster.bounds, truth, colour=_TRUTH)
     for number, evidence in reversed([*enumerate(answer.evidence, 1)]):
-        mark(overview, raster.bounds, evidence.box, str(number))
+        _mark(overview, raster.bounds, evidence.box, str(number))
     crops = [_crop(raster, n, e) for n, e in enumerate(answer.evidence[:_MAX_CROPS], 1)]
 
     step = _CROP_PX + _GAP_PX
@@ -58,7 +62,7 @@ def draw_answer(raster: Raster, question: str, answer: Answer) -> Image.Image:
     return page
 
 
-def mark(picture: Image.Image, shown: Box, box: Box, label: str = "", colour: str = _MARK) -> None:
+def _mark(picture: Image.Image, shown: Box, box: Box, label: str = "", colour: str = _MARK) -> None:
     """Outline `box` on a picture of the area `shown`."""
     canvas = Box(0, 0, *picture.size)
     at = canvas.part(Box(*shown.fraction_at(box[:2]), *shown.fraction_at(box[2:])))
@@ -74,7 +78,7 @@ def _crop(raster: Raster, number: int, evidence: Evidence) -> Image.Image:
     box = evidence.box
     shown = box.square(max(1.5 * box.longer_side, 96), raster.bounds)
     picture = Image.fromarray(raster.view(shown, _CROP_PX))
-    mark(picture, shown, box)
+    _mark(picture, shown, box)
     label = textwrap.shorten(evidence.label, 24, placeholder="...")
     _tag(picture, (0, 0), f"{number}  {label}  {evidence.score:.2f}", _MARK)
     return picture

@@ -25,6 +25,7 @@ from skyloupe.imagery.rendering import Pixels, Rendering
 _GDAL_OPTIONS: dict[str, Any] = {
     "GDAL_CACHEMAX": 384 * 2**20,  # bytes; GDAL's default is 5% of the machine's memory
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # or a truncated JPEG reads as grey
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # that fast reader does not notice truncation
 }
 
 

@@ -52,10 +52,14 @@ class Toolkit:
     def index(self, image: str | Path) -> ImageIndex:
         return self._indexes(self.raster(image))
 
-    def close(self) -> None:
-        self.chats.close()
+    def forget_images(self) -> None:
+        """Close the open images, and drop what is held of them in memory."""
         self._indexes.cache_clear()
         self._rasters.cache_clear()
+
+    def close(self) -> None:
+        self.chats.close()
+        self.forget_images()
 
     def _open_index(self, raster: Raster) -> ImageIndex:
         tiles = [*chain(*tile_pyramid(raster.bounds, self.encoder.info.side))]

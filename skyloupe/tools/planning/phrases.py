@@ -29,7 +29,7 @@ _RELATION = re.compile(
 # Conditions that appearance cannot settle: a ranking, a number, a negation.
 _UNCHECKED = re.compile(
     r"(?<![\w-])(?:(?:nearest|closest|farthest|furthest) (?:to|from) .*"
-    r"|(?:large|bigg|small|long|short|tall|wid|near|clos|farth|furth|high|dark|bright)est"
+    r"|(?:larg|bigg|small|long|short|tall|wid|near|clos|farth|furth|high|dark|bright)est"
     r"|(?:\w+most|first|second|third|fourth|fifth|last)"
     r"|(?:counted )?from (?:the )?(?:top|bottom|left|right)(?: to (?:the )?\w+)?"
     r"|(?:(?:that|which) (?:is|are) )?(?:not|without|except|excluding|other than|with no)\b.*"
@@ -40,12 +40,13 @@ _FILLER = re.compile(
     r"(?<![\w-])(?:please|located|situated|positioned|visible|present|shown|anywhere|somewhere"
     r"|(?:in )?total|altogether|for me|thanks|thank you|here|at all|exists?|appears?"
     r"|(?:(?:that|which) )?(?:(?:can|do|could) (?:you|i|we) |(?:you|i) can )(?:see|find|count|spot)"
+    r"|(?:signs?|evidence|traces?|instances?|examples?) of|(?:in|on) (?:it|this area)$"
     r"|can be (?:seen|found)|(?:are|is) there|there (?:are|is)|there"
     rf"|does (?:the|this) {FRAME} (?:have|contain|show)|(?:in )?(?:met(?:er|re)s|feet|pixels))(?![\w-])"
 )
 _DETERMINERS = frozenset(
     "the a an any some all every each this that these those of one two three four five six "
-    "several many is are was were does do has have".split()
+    "several many is are was were does do has have be".split()
 )
 _LOOKS = COLOUR_WORDS.keys() | set(
     "big large small little huge tiny long short tall wide narrow bright dark light pale deep "

@@ -1,0 +1,1 @@
+"""Measurements of accuracy and speed. docs/evals.md says how to run them."""

@@ -1,0 +1,102 @@
+"""Speed and memory, with the alternatives measured side by side in one run."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import psutil
+import typer
+
+from evals.scoring import read_cases
+from skyloupe import Agent
+from skyloupe.imagery import sample
+from skyloupe.models.encoder import unit
+from skyloupe.tools.patchify import tile_pyramid
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def first_answer(questions: Path, images: int = 3) -> None:
+    """Time the first `locate` and `absent` question on each image, with the models loaded.
+
+    Deletes those images' indexes.
+    """
+    cases = read_cases(questions)
+    chosen = [
+        next(case for case in cases if (case.image, case.kind) == (image, kind))
+        for image in list(dict.fromkeys(case.image for case in cases))[:images]
+        for kind in ("locate", "absent")
+    ]
+    times: dict[tuple[str, str], list[float]] = {}
+    with TemporaryDirectory() as scratch:
+        warm_up = Path(scratch, "examples")
+        sample.write_examples(warm_up)
+        for method in ("skyloupe", "imagerag"):
+            with Agent(method=method, library=scratch) as agent:
+                agent.ask(warm_up / "0.png", f"Describe the marker number {time.time_ns()}.")
+                for case in chosen:
+                    agent.toolkit.index(case.image).path.unlink()
+                    agent.toolkit.forget_images()
+                    start, passes = time.perf_counter(), agent.toolkit.encoder.passes
+                    agent.ask(case.image, case.question)
+                    seconds = time.perf_counter() - start
+                    times.setdefault((case.kind, method), []).append(seconds)
+                    passes = agent.toolkit.encoder.passes - passes
+                    typer.echo(f"{method:9} {seconds:5.1f} s {passes:4} passes  {case.question}")
+    for kind in ("locate", "absent"):
+        ours, theirs = (sum(times[kind, method]) / images for method in ("skyloupe", "imagerag"))
+        typer.echo(f"{kind}: {ours:.1f} s against {theirs:.1f} s, {theirs / ours:.1f}x faster")
+
+
+@app.command()
+def encoder(image: Path, tiles: int = 32, rounds: int = 3) -> None:
+    """Time the default runtime against the stock transformers model in fp32."""
+    import torch
+    from transformers import AutoModel
+
+    with Agent() as agent:
+        tuned, raster = agent.toolkit.encoder, agent.toolkit.raster(image)
+        side = tuned.info.side
+        windows = tile_pyramid(raster.bounds, side)[1][:tiles]
+        pictures = np.stack([raster.read(window, (side, side)) for window in windows])
+        stock = AutoModel.from_pretrained(agent.settings.encoder).vision_model
+        values = torch.from_numpy(pictures).permute(0, 3, 1, 2) / 127.5 - 1
+
+        @torch.inference_mode()
+        def plain() -> np.ndarray:
+            return torch.cat([stock(batch).pooler_output for batch in values.split(8)]).numpy()
+
+        def fast() -> np.ndarray:
+            return np.stack([vectors[0] for vectors in tuned.images(pictures)])
+
+        cosine = (unit(plain()) * fast()).sum(1).mean()
+        rates = np.median([[_seconds(plain), _seconds(fast)] for _ in range(rounds)], axis=0)
+    theirs, ours = rates * 1000 / len(pictures)
+    typer.echo(f"torch fp32 {theirs:.0f} ms a tile, {tuned.info.precision} {ours:.0f} ms: ", nl=False)
+    typer.echo(f"{theirs / ours:.2f}x, at a mean cosine of {cosine:.4f}")
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def memory(command: list[str]) -> None:
+    """Run a command, and print the peak of the summed resident memory of all its processes."""
+    process, peak = psutil.Popen(command), 0
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(member.memory_info().rss for member in family))
+        time.sleep(0.05)
+    typer.echo(f"peak memory {peak / 1e9:.2f} GB")
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,123 @@
+import json
+import os
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import hypothesis
+import numpy as np
+import pytest
+import rasterio
+
+from skyloupe import Agent
+from skyloupe.imagery import sample
+
+hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    """One home for the whole run, so that the encoder is converted once."""
+    folder = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("SKYLOUPE_")]:
+            patch.delenv(name)
+        patch.setenv("SKYLOUPE_HOME", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def scene(tmp_path_factory):
+    path = tmp_path_factory.mktemp("scene") / "scene.tif"
+    sample.write_scene(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def agent(home):
+    with Agent() as shared:
+        yield shared
+
+
+@pytest.fixture
+def agent_with(agent, tmp_path):
+    """Makes agents with other settings and a library of their own, on the loaded encoder."""
+    made = []
+
+    def make(**settings):
+        made.append(Agent(**{"library": tmp_path / "library", **settings}))
+        made[-1].toolkit.encoder = agent.toolkit.encoder
+        return made[-1]
+
+    yield make
+    for one in made:
+        one.close()
+
+
+@pytest.fixture
+def write_raster(tmp_path):
+    def write(values, name="image.tif", **profile):
+        count, height, width = np.shape(values)
+        shape = {"count": count, "height": height, "width": width, "dtype": values.dtype}
+        with rasterio.open(tmp_path / name, "w", "GTiff", **shape, **profile) as file:
+            file.write(values)
+        return tmp_path / name
+
+    return write
+
+
+class ScriptedServer(ThreadingHTTPServer):
+    """An OpenAI-compatible server that plays back `replies`, repeating the last.
+
+    A reply is a text, a (status, body) pair, or a function from the request to either.
+    """
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.replies, self.requests, self.headers = ["ok"], [], []
+        self.models, self.delay = ["scripted"], 0
+
+    @staticmethod
+    def completion(text, prompt_tokens=5000, finish="stop"):
+        choice = {"index": 0, "message": {"role": "assistant", "content": text}}
+        usage = {"prompt_tokens": prompt_tokens}
+        return 200, {"choices": [choice | {"finish_reason": finish}], "usage": usage}
+
+    def handle_error(self, request, client_address):
+        """A client that timed out has hung up."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._send(200, {"data": [{"id": name} for name in self.server.models]})
+
+    def do_POST(self):
+        server = self.server
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        server.requests.append(request)
+        server.headers.append(str(self.headers))
+        time.sleep(server.delay)
+        reply = server.replies.pop(0) if len(server.replies) > 1 else server.replies[0]
+        reply = reply(request) if callable(reply) else reply
+        self._send(*(server.completion(reply) if isinstance(reply, str) else reply))
+
+    def _send(self, status, body):
+        data = json.dumps(body).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        yield running
+        running.shutdown()

@@ -1,0 +1,131 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from skyloupe.core.errors import InputError
+from skyloupe.core.geometry import Box
+from skyloupe.models.chat import ChatModel
+from skyloupe.tools.planning.model import plan_by_model
+from skyloupe.tools.planning.question import checked_question
+from skyloupe.tools.planning.rules import plan_by_rules
+
+
+@pytest.mark.parametrize(
+    ("question", "intent", "phrases"),
+    [
+        ("where is teh stadium", "locate", ["stadium"]),
+        ("WHERE\u2019S THE FERRY???", "locate", ["ferry"]),
+        ("Could you point out the oil tanks, please?", "locate", ["oil tank"]),
+        ("tennis courts", "locate", ["tennis court"]),
+        ("In which part of the picture is the marina?", "locate", ["marina"]),
+        ("Show me where the buses are.", "locate", ["bus"]),
+        ("Where is the shopping center?", "locate", ["shopping center"]),
+        ("Where is the building with a blue roof located?", "locate", ["building with a blue roof"]),
+        ("Where is the red and white ship?", "locate", ["red and white ship"]),
+        ("Where are the stadium and the lake?", "locate", ["stadium", "lake"]),
+        ("I'm new here. Where is the lake? Give coordinates.", "locate", ["lake"]),
+        ("Does the picture contain storage tanks?", "presence", ["storage tank"]),
+        ("Is an airplane visible?", "presence", ["airplane"]),
+        ("Is there any sign of a pool? Answer yes or no.", "presence", ["pool"]),
+        ("Is any boat leaving a wake?", "presence", ["boat leaving a wake"]),
+        ("Is the stadium in the upper left?", "presence", ["stadium"]),
+        ("Count the planes in the picture.", "count", ["plane"]),
+        ("How many red cars are parked in this image?", "count", ["red car"]),
+        ("What's the color of the crane?", "colour", ["crane"]),
+        ("Is the ship red or blue?", "colour", ["ship"]),
+        ("Where is the lake relative to the stadium?", "relation", ["lake"]),
+        ("How long is the football field, in metres?", "measure", ["football field"]),
+        ("Is the stadium empty?", "describe", ["stadium"]),
+        ("What is in this image?", "describe", []),
+    ],
+)
+def test_intent_and_targets(question, intent, phrases):
+    plan = plan_by_rules(question)
+    assert (plan.intent, [target.phrase for target in plan.targets]) == (intent, phrases)
+    assert plan.unchecked == []
+
+
+@pytest.mark.parametrize(
+    ("words", "box"),
+    [
+        ("in the upper left corner of the picture", Box(0, 0, 0.5, 0.5)),
+        ("at the bottom-right", Box(0.5, 0.5, 1, 1)),
+        ("in the lower half of the image", Box(0, 0.5, 1, 1)),
+        ("in the top quarter", Box(0, 0, 1, 0.25)),
+        ("in the northeast", Box(0.5, 0, 1, 0.5)),
+        ("in the middle of the left edge of the picture", Box(0, 0.25, 0.5, 0.75)),
+        ("below the center of the picture", Box(0, 0.5, 1, 1)),
+        ("on the left side of the river in the upper right of the picture", Box(0.5, 0, 1, 0.5)),
+        ("in the upper left corner of the parking lot", None),
+        ("driving to the right", None),
+        ("north of the stadium", None),
+        ("in the first row from left to right", None),
+    ],
+)
+def test_regions(words, box):
+    region = plan_by_rules(f"How many cars are {words}?").region
+    assert (region and region.box) == box
+
+
+def test_each_thing_keeps_its_own_region():
+    plan = plan_by_rules("Where is the pond in the top half relative to the courts in the lower right?")
+    assert [thing.region.words for thing in plan.sought] == ["top", "lower right"]
+
+
+def test_anchors():
+    plan = plan_by_rules("Where is the swimming pool next to the football field?")
+    assert [(a.relation, a.target.name) for a in plan.anchors] == [("near", "football field")]
+
+
+@pytest.mark.parametrize(
+    ("question", "condition"),
+    [
+        ("Where is the largest ship?", "largest"),
+        ("Are there any ships that are not docked?", "that are not docked"),
+        ("Find boats over 20 m", "over 20 m"),
+        ("Where is the car on the bridge over the river?", "over the river"),
+        ("Where is the ferry, and what colour is it?", "what colour is it"),
+    ],
+)
+def test_a_condition_is_never_dropped_in_silence(question, condition):
+    assert plan_by_rules(question).unchecked == [condition]
+
+
+WORDS = "where is the of in left top ship red and or , ? how many far from to next with not it a"
+
+
+@given(st.one_of(st.text(), st.lists(st.sampled_from(WORDS.split()), max_size=14).map(" ".join)))
+def test_any_text_gives_a_plan_that_can_be_run(question):
+    plan = plan_by_rules(question)
+    assert plan.targets or plan.intent == "describe"
+    assert all(thing.name for thing in plan.sought)
+    if plan.intent == "relation" or plan.measure == "distance":
+        assert plan.anchors[0].relation == "from"
+
+
+@pytest.mark.parametrize(
+    ("question", "choices"),
+    [(" ?", None), ("x" * 1001, None), ("Where?", "left"), ("Where?", [""]), ("Where?", ["a"] * 27)],
+)
+def test_limits(question, choices):
+    with pytest.raises(InputError):
+        checked_question(question, choices)
+
+
+GOOD = {"intent": "locate", "targets": [{"name": "Boats"}], "region": "top left"}
+
+
+def test_the_models_plan_is_validated_and_retried(server):
+    server.replies = ['{"intent": "dance"}', f"<think>hm</think>```json\n{json.dumps(GOOD)}\n```"]
+    plan = plan_by_model(ChatModel(server.url, "m", None, 5), "Any idea where boats are?", [])
+    assert (plan.targets[0].name, plan.region.words) == ("boat", "upper left")
+    assert server.requests[0]["response_format"]["type"] == "json_schema"
+    assert "refused" in server.requests[1]["messages"][0]["content"]
+
+
+def test_a_model_that_invents_a_target_is_given_up_on(server):
+    server.replies = [json.dumps(GOOD)]
+    assert plan_by_model(ChatModel(server.url, "m", None, 5), "Where is the lake?", []) is None
+    assert len(server.requests) == 2
