@@ -1,4 +1,4 @@
-"""How often the planned region holds the true one, on MME-RealWorld's colour and count questions."""
+"""How often the planned region holds the target, in MME-RealWorld's colour and count questions."""
 
 import json
 from pathlib import Path

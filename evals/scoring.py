@@ -86,7 +86,9 @@ def figures(trials: Sequence[Trial]) -> dict[str, Figure]:
     result = {name: share(values) for name, values in rights.items()}
     if counts := [trial for trial in trials if trial.case.kind == "count"]:
         truths = [_number(trial.case.answer) for trial in counts]
-        errors = [abs(_number(t.answer.value) - true) for t, true in zip(counts, truths, strict=True)]
+        errors = [
+            abs(_number(t.answer.value) - true) for t, true in zip(counts, truths, strict=True)
+        ]
         boxes = [len(trial.answer.evidence) + len(trial.case.boxes) for trial in counts]
         result["count error"] = _ratio(errors, truths)
         result["count F1"] = _ratio([2 * _matched(trial) for trial in counts], boxes)

@@ -68,7 +68,9 @@ def encoder(image: Path, tiles: int = 32, rounds: int = 3) -> None:
 
         @torch.inference_mode()
         def plain() -> np.ndarray:
-            return torch.cat([stock(batch).pooler_output for batch in values.split(8)]).numpy()
+            return torch.cat(
+                [stock(batch).pooler_output for batch in torch.split(values, 8)]
+            ).numpy()
 
         def fast() -> np.ndarray:
             return np.stack([vectors[0] for vectors in tuned.images(pictures)])
@@ -76,20 +78,22 @@ def encoder(image: Path, tiles: int = 32, rounds: int = 3) -> None:
         cosine = (unit(plain()) * fast()).sum(1).mean()
         rates = np.median([[_seconds(plain), _seconds(fast)] for _ in range(rounds)], axis=0)
     theirs, ours = rates * 1000 / len(pictures)
-    typer.echo(f"torch fp32 {theirs:.0f} ms a tile, {tuned.info.precision} {ours:.0f} ms: ", nl=False)
+    typer.echo(
+        f"torch fp32 {theirs:.0f} ms a tile, {tuned.info.precision} {ours:.0f} ms: ", nl=False
+    )
     typer.echo(f"{theirs / ours:.2f}x, at a mean cosine of {cosine:.4f}")
 
 
 @app.command(context_settings={"ignore_unknown_options": True})
 def memory(command: list[str]) -> None:
-    """Run a command, and print the peak of the summed resident memory of all its processes."""
-    process, peak = psutil.Popen(command), 0
+    """Run a command, and print the peak memory of all its processes together. Linux only."""
+    process, peaks = psutil.Popen(command), np.zeros(2)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_info().rss for member in family))
-        time.sleep(0.05)
-    typer.echo(f"peak memory {peak / 1e9:.2f} GB")
+            family = [member.memory_full_info() for member in (process, *process.children(True))]
+            peaks = np.maximum(peaks, np.sum([(m.pss, m.rss) for m in family], axis=0) / 1e9)
+        time.sleep(0.1)
+    typer.echo("peak {:.2f} GB; {:.2f} GB if shared pages count once a process".format(*peaks))
 
 
 def _seconds(work: Callable[[], object]) -> float:

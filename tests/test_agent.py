@@ -52,7 +52,9 @@ def test_an_object_that_fills_a_third_of_the_image(agent, cut_out):
     assert answer.evidence[0].box.iou(Box(300, 420, 1700, 1180)) > 0.5
 
 
-def test_an_answer_is_the_same_cold_and_warm_and_nothing_is_encoded_twice(agent, agent_with, cut_out):
+def test_an_answer_is_the_same_cold_and_warm_and_nothing_is_encoded_twice(
+    agent, agent_with, cut_out
+):
     image, encoder = cut_out(Box(0, 0, 1400, 1000), (1400, 1000)), agent.toolkit.encoder
     cold = agent.ask(image, "Where is the airplane?")
     agent.index(image, full=True)

@@ -127,7 +127,10 @@ def test_reading_a_models_choice(reply, picked):
     ],
 )
 def test_a_text_model_may_word_an_answer_but_not_change_it(server, reply, kept):
-    question, text = "Where is the ship?", "The ship is in the upper left, at 44.05830 N, 123.06850 W."
+    question, text = (
+        "Where is the ship?",
+        "The ship is in the upper left, at 44.05830 N, 123.06850 W.",
+    )
     server.replies = [reply]
     worded = reworded(ChatModel(server.url, "m", None, 5), question, plan_by_rules(question), text)
     assert worded == (reply if kept else text)

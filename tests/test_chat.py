@@ -28,7 +28,11 @@ def test_the_request_is_one_that_every_server_takes(server):
     (request,) = server.requests
     picture, question = request["messages"][0]["content"]
     assert picture["image_url"]["url"].startswith("data:image/jpeg;base64,")
-    assert (question["text"], request["max_tokens"], request["temperature"]) == ("What is it?", 9, 0)
+    assert (question["text"], request["max_tokens"], request["temperature"]) == (
+        "What is it?",
+        9,
+        0,
+    )
 
 
 def test_openai_credentials_stay_away_from_other_servers(server, monkeypatch):
@@ -74,7 +78,10 @@ def test_a_server_that_is_slow(server):
     ("reply", "message"),
     [
         ((400, {"error": {"message": "llama is not a multimodal model"}}), "text-only"),
-        ((500, {"error": {"message": "image input is not supported; provide mmproj"}}), "text-only"),
+        (
+            (500, {"error": {"message": "image input is not supported; provide mmproj"}}),
+            "text-only",
+        ),
         ((400, {"message": "too long"}), r"HTTP 400\): too long"),
         ((422, {"detail": "odd field"}), "odd field"),
         ((200, {"error": "context overflow"}), "refused: context overflow"),

@@ -15,7 +15,7 @@ def skyloupe(*arguments, python=()):
 def test_help_loads_nothing_heavy():
     result = skyloupe("ask", "--help", python=["-X", "importtime"])
     assert "--picture" in result.stdout
-    assert not any(name in result.stderr for name in ("numpy", "pydantic", "langgraph"))
+    assert not any(name in result.stderr for name in ("numpy", "rasterio", "langgraph"))
 
 
 def test_several_questions_as_json_with_pictures(scene, tmp_path):

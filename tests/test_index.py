@@ -86,4 +86,6 @@ def test_compression_keeps_similarities():
     encoded = (random.normal(size=(197, 10)) @ random.normal(size=(10, 768)) / 90).astype("f4")
     queries = random.normal(size=(5, 768)).astype("f4") / 28
     grid = TokenGrid.from_bytes(TokenGrid.compress(encoded).to_bytes())
-    assert grid.similarity(queries).reshape(196, 5) == pytest.approx(encoded[1:] @ queries.T, abs=3e-3)
+    assert grid.similarity(queries).reshape(196, 5) == pytest.approx(
+        encoded[1:] @ queries.T, abs=3e-3
+    )

@@ -76,11 +76,12 @@ def test_lookup_goes_by_meaning_and_labels_come_first(agent_with, classes):
     shutil.rmtree(agent.settings.library_dir / "qdrant")  # derived data: it comes back
 
     def lookup(name):
-        match = library_lookup(agent.toolkit.library, Target(name=name))
+        match = library_lookup(agent.toolkit, Target(name=name))
         return match and (match.kind, match.texts)
 
     assert lookup("tennis court") == ("label", ["tennis courts"])
     assert lookup("aeroplane") == ("label", ["airplane"])
+    assert lookup("outdoor tennis court") == ("label", ["tennis courts"])
     assert lookup("zorblat") == ("caption", ["a zorblat seen from high above"])
     assert lookup("basketball court") is None
 

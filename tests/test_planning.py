@@ -22,7 +22,11 @@ from skyloupe.tools.planning.rules import plan_by_rules
         ("In which part of the picture is the marina?", "locate", ["marina"]),
         ("Show me where the buses are.", "locate", ["bus"]),
         ("Where is the shopping center?", "locate", ["shopping center"]),
-        ("Where is the building with a blue roof located?", "locate", ["building with a blue roof"]),
+        (
+            "Where is the building with a blue roof located?",
+            "locate",
+            ["building with a blue roof"],
+        ),
         ("Where is the red and white ship?", "locate", ["red and white ship"]),
         ("Where are the stadium and the lake?", "locate", ["stadium", "lake"]),
         ("I'm new here. Where is the lake? Give coordinates.", "locate", ["lake"]),
@@ -70,7 +74,9 @@ def test_regions(words, box):
 
 
 def test_each_thing_keeps_its_own_region():
-    plan = plan_by_rules("Where is the pond in the top half relative to the courts in the lower right?")
+    plan = plan_by_rules(
+        "Where is the pond in the top half relative to the courts in the lower right?"
+    )
     assert [thing.region.words for thing in plan.sought] == ["top", "lower right"]
 
 
@@ -107,7 +113,13 @@ def test_any_text_gives_a_plan_that_can_be_run(question):
 
 @pytest.mark.parametrize(
     ("question", "choices"),
-    [(" ?", None), ("x" * 1001, None), ("Where?", "left"), ("Where?", [""]), ("Where?", ["a"] * 27)],
+    [
+        (" ?", None),
+        ("x" * 1001, None),
+        ("Where?", "left"),
+        ("Where?", [""]),
+        ("Where?", ["a"] * 27),
+    ],
 )
 def test_limits(question, choices):
     with pytest.raises(InputError):

@@ -77,7 +77,9 @@ class Agent:
 
     async def aask(self, image: str | Path, question: str, choices: Choices = None) -> Answer:
         """`ask`, without blocking the event loop. Cancelling it stops the work."""
-        return [e async for e in self.astream(image, question, choices) if isinstance(e, Answer)][0]
+        *_, answer = [event async for event in self.astream(image, question, choices)]
+        assert isinstance(answer, Answer)
+        return answer
 
     def index(self, image: str | Path, full: bool = False) -> Path:
         """Encode an image ahead of its questions, and return the index file.

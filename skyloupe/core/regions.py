@@ -53,7 +53,9 @@ class Region(BaseModel, frozen=True):
             )
             return "-".join(filter(None, parts))
         if self.across and self.down:
-            return f"{'upper' if self.down < 0 else 'lower'} {'left' if self.across < 0 else 'right'}"
+            return (
+                f"{'upper' if self.down < 0 else 'lower'} {'left' if self.across < 0 else 'right'}"
+            )
         if self.across:
             return ("middle " if self.down == 0 else "") + ("left" if self.across < 0 else "right")
         if self.down:

@@ -44,7 +44,9 @@ def build_graph(kit: Toolkit) -> Graph:
     graph.add_edge(START, "plan")
     graph.add_conditional_edges("plan", after_plan)
     graph.add_edge("patchify", "text_image_retrieval")
-    graph.add_conditional_edges("text_image_retrieval", after_fast_path, ["library_lookup", *answers])
+    graph.add_conditional_edges(
+        "text_image_retrieval", after_fast_path, ["library_lookup", *answers]
+    )
     graph.add_conditional_edges(
         "library_lookup", after_lookup, ["image_image_retrieval", "look_closer", *answers]
     )

@@ -47,7 +47,7 @@ def text_image_retrieval(state: State, kit: Toolkit) -> State:
 
 def library_lookup(state: State, kit: Toolkit) -> State:
     things = zip(state["plan"].sought, needs_examples(state, kit), strict=True)
-    return State(matches=[look_up(kit.library, t) if needed else None for t, needed in things])
+    return State(matches=[look_up(kit, t) if needed else None for t, needed in things])
 
 
 def image_image_retrieval(state: State, kit: Toolkit) -> State:
@@ -78,8 +78,11 @@ def needs_examples(state: State, kit: Toolkit) -> list[bool]:
     """For each thing: is it in doubt, or a name that only the user's library defines?"""
     plan = state["plan"]
     return [
-        doubted or (not kit.lexicon.knows(thing.name) and bool(named_labels(kit.library, thing)))
-        for thing, doubted in zip(plan.sought, retrieval.in_doubt(plan, state["searches"]), strict=True)
+        doubted
+        or (not kit.lexicon.vocabulary.entry(thing.name) and bool(named_labels(kit.library, thing)))
+        for thing, doubted in zip(
+            plan.sought, retrieval.in_doubt(plan, state["searches"]), strict=True
+        )
     ]
 
 

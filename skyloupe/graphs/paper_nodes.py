@@ -26,7 +26,9 @@ def image_image_retrieval(state: State, kit: Toolkit) -> State:
 
 def mllm_answer(state: State, kit: Toolkit) -> State:
     raster = kit.raster(state["image"])
-    return State(answer=answer_from_cues(kit, raster, state["question"], state["plan"], state["cues"]))
+    return State(
+        answer=answer_from_cues(kit, raster, state["question"], state["plan"], state["cues"])
+    )
 
 
 def _phrases(state: State) -> list[str]:

@@ -32,7 +32,9 @@ def save_picture(raster: Raster, question: str, answer: Answer, path: Path) -> N
     draw_answer(raster, question, answer).save(path)
 
 
-def draw_answer(raster: Raster, question: str, answer: Answer, truths: Sequence[Box] = ()) -> Image.Image:
+def draw_answer(
+    raster: Raster, question: str, answer: Answer, truths: Sequence[Box] = ()
+) -> Image.Image:
     """`truths` are boxes known to be right, to compare the evidence with."""
     overview = Image.fromarray(raster.view(raster.bounds, _OVERVIEW_PX))
     for truth in truths:

@@ -54,7 +54,7 @@ class Raster:
         digest = xxhash.xxh3_128()
         for name in self._dataset.files:
             with Path(name).open("rb") as file:
-                hashlib.file_digest(file, lambda: digest)  # type: ignore[arg-type,return-value]
+                hashlib.file_digest(file, lambda: digest)
         return digest.hexdigest()
 
     def read(self, box: Box, size: tuple[int, int]) -> Pixels:
@@ -75,7 +75,7 @@ class Raster:
         return self.read(box, (max(round(box.width * scale), 1), max(round(box.height * scale), 1)))
 
     def lonlat(self, point: tuple[float, float]) -> tuple[float, float] | None:
-        return self.georeference and self.georeference.lonlat(point)
+        return self.georeference.lonlat(point) if self.georeference else None
 
     def close(self) -> None:
         with self._lock:

@@ -50,7 +50,7 @@ class Rendering:
     def to_rgb(self, values: NDArray[Any]) -> Pixels:
         """Render `values`, which is bands x height x width."""
         if self.palette is not None:
-            return self.palette.take(values[0], axis=0, mode="clip")
+            return np.asarray(self.palette.take(values[0], axis=0, mode="clip"))
         if self.stretch:
             low, high = self.stretch
             scaled = np.nan_to_num((_real(values).astype(np.float32) - low) / (high - low))

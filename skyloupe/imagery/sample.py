@@ -13,7 +13,10 @@ from rasterio.transform import from_origin
 from skyloupe.core.geometry import Box
 
 WIDTH, HEIGHT, METRES_PER_PIXEL = 4096, 3072, 0.5
-_CRS, _ORIGIN = "EPSG:32631", (500_000, 4_650_000)  # open sea, so that it passes for nowhere
+_CRS, _ORIGIN = (
+    "EPSG:32631",
+    (500_000, 300_000),
+)  # in the Gulf of Guinea, so that it passes for nowhere
 _OVERSAMPLE = 3
 _SHORE_X = 2900
 
@@ -136,7 +139,9 @@ def _ground(size: tuple[int, int], seed: int) -> Image.Image:
     for cell, strength in ((240, 7), (30, 4), (3, 3)):
         coarse = noise.normal(0, strength, (size[1] // cell + 2, size[0] // cell + 2))
         shade += Image.fromarray(coarse.astype(np.float32)).resize(size)
-    return Image.fromarray((shade[..., None] + np.float32([104, 122, 78])).astype(np.uint8))
+    return Image.fromarray(
+        (shade[..., None] + np.array([104, 122, 78], np.float32)).astype(np.uint8)
+    )
 
 
 def _town(pen: Pen, chance: random.Random) -> None:

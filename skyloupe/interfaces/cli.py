@@ -99,7 +99,9 @@ def ask(
 @app.command()
 def index(
     images: Annotated[list[Path], typer.Argument(help="The images to encode.")],
-    full: Annotated[bool, _option("Also encode at full resolution: 4x the work.", "--full")] = False,
+    full: Annotated[
+        bool, _option("Also encode at full resolution: 4x the work.", "--full")
+    ] = False,
     method: Method = None,
     encoder: Encoder = None,
     checkpoint: Checkpoint = None,
@@ -135,7 +137,9 @@ def library_add(
         for source in sources:
             with progress_bar():
                 added = agent.add_examples(source, label)
-            typer.echo(f"{source}: {added.new} examples added, {added.already_there} already there.")
+            typer.echo(
+                f"{source}: {added.new} examples added, {added.already_there} already there."
+            )
 
 
 @library.command("list")

@@ -34,7 +34,10 @@ def progress_bar() -> Iterator[Listener]:
         nonlocal task, shown
         if shown != (event.message, event.total):
             bar.remove_task(task)
-            task, shown = bar.add_task(event.message, total=event.total), (event.message, event.total)
+            task, shown = (
+                bar.add_task(event.message, total=event.total),
+                (event.message, event.total),
+            )
         bar.update(task, completed=event.done or 0)
 
     with bar, listening(show):

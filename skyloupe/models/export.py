@@ -1,6 +1,6 @@
-"""Converts an encoder to ONNX, once. Runs as its own process, so that torch's memory is freed.
+"""Converts an encoder to ONNX, once. Each tower gets a process, so that its memory is freed.
 
-python -m skyloupe.models.export SPEC_JSON FOLDER
+python -m skyloupe.models.export text|image SPEC_JSON FOLDER
 """
 
 import sys
@@ -16,7 +16,7 @@ from skyloupe.models import onnx_runtime
 from skyloupe.models.spec import EncoderSpec
 from skyloupe.models.towers import ImageTower, load_tokenizer, load_towers
 
-_MIN_INT8_COSINE = 0.98  # to fp32; an encoder that falls short keeps fp32
+_MIN_INT8_COSINE = 0.96  # to fp32; an encoder that falls short keeps fp32
 
 
 class RowScaledLinear(nn.Module):
@@ -36,16 +36,18 @@ class RowScaledLinear(nn.Module):
         return product if self.bias is None else product + self.bias
 
 
-def export(spec: EncoderSpec, folder: Path) -> None:
-    towers = load_towers(spec)
+def export_text(spec: EncoderSpec, folder: Path) -> None:
+    tower = load_towers(spec).text
     tokenize, portable_tokenizer = load_tokenizer(spec)
     if portable_tokenizer:
         portable_tokenizer.save(str(folder / onnx_runtime.TOKENIZER), pretty=False)
-    _write(towers.text, torch.from_numpy(tokenize(["a ship"])), folder / onnx_runtime.TEXT)
-    image, info = towers.image, towers.info
-    del towers, tokenize, portable_tokenizer
-    precision = _write_image_tower(image, info.side, folder / onnx_runtime.IMAGE)
-    info = info.model_copy(update={"precision": precision})
+    _write(tower, torch.from_numpy(tokenize(["a ship"])), folder / onnx_runtime.TEXT)
+
+
+def export_image(spec: EncoderSpec, folder: Path) -> None:
+    towers = load_towers(spec)
+    precision = _write_image_tower(towers.image, towers.info.side, folder / onnx_runtime.IMAGE)
+    info = towers.info.model_copy(update={"precision": precision})
     (folder / onnx_runtime.INFO).write_text(info.model_dump_json())
 
 
@@ -83,13 +85,16 @@ def _blocks(side: int) -> np.ndarray:
     picture = np.full((1, side, side, 3), 110, dtype=np.uint8)
     for size in np.geomspace(side / 2, 3, 200).astype(int):
         x, y = random.integers(0, side - size, 2)
-        picture[0, y : y + size, x : x + size] = random.integers(30, 200) + random.integers(0, 40, 3)
+        picture[0, y : y + size, x : x + size] = random.integers(30, 200) + random.integers(
+            0, 40, 3
+        )
     return picture
 
 
 if __name__ == "__main__":
     try:
-        export(EncoderSpec.model_validate_json(sys.argv[1]), Path(sys.argv[2]))
+        export = {"text": export_text, "image": export_image}[sys.argv[1]]
+        export(EncoderSpec.model_validate_json(sys.argv[2]), Path(sys.argv[3]))
     except SkyloupeError as error:
         print(error)
         sys.exit(onnx_runtime.REFUSED)

@@ -82,24 +82,33 @@ def _usable_cores() -> int:
 
 def _converted(spec: EncoderSpec, root: Path) -> Path:
     """The folder with the encoder's ONNX files. It appears whole or not at all."""
-    folder = root / xxhash.xxh3_64_hexdigest(repr((_EXPORT_VERSION, spec, spec.local_files())).encode())
+    folder = root / xxhash.xxh3_64_hexdigest(
+        repr((_EXPORT_VERSION, spec, spec.local_files())).encode()
+    )
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         if folder.exists():
             return folder
-        report(f"Fetching and converting {spec} (first use only)")
         draft = folder.with_suffix(".draft")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
-        command = [sys.executable, "-P", "-m", "skyloupe.models.export", spec.model_dump_json()]
-        result = subprocess.run([*command, draft], capture_output=True, text=True, errors="replace")
-        if result.returncode:
-            shutil.rmtree(draft)
-            (folder.with_suffix(".log")).write_text(result.stderr, encoding="utf-8")
-            if result.returncode == REFUSED:
-                raise ModelError(result.stdout.splitlines()[-1])
-            raise ModelError(
-                f"Cannot convert the encoder {spec} to ONNX (see {folder.with_suffix('.log')}); "
-                "set runtime to 'torch' to run it unconverted."
-            )
+        for done, tower in enumerate(("text", "image")):
+            report(f"Fetching and converting {spec} (first use only)", done, 2)
+            _export(tower, spec, draft)
         return draft.rename(folder)
+
+
+def _export(tower: str, spec: EncoderSpec, draft: Path) -> None:
+    command = [sys.executable, "-P", "-m", "skyloupe.models.export", tower, spec.model_dump_json()]
+    result = subprocess.run([*command, draft], capture_output=True, text=True, errors="replace")
+    if not result.returncode:
+        return
+    shutil.rmtree(draft)
+    if result.returncode == REFUSED:
+        raise ModelError(result.stdout.splitlines()[-1])
+    log = draft.with_suffix(".log")
+    log.write_text(result.stderr, encoding="utf-8")
+    raise ModelError(
+        f"Cannot convert the encoder {spec} to ONNX (see {log}); "
+        "set runtime to 'torch' to run it unconverted."
+    )

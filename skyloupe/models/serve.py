@@ -8,24 +8,37 @@ The kernel closes the pipe however the parent ends, even by `kill -9`, so no ser
 import os
 import sys
 import threading
-from contextlib import suppress
-
-import psutil
+from functools import partial
+from multiprocessing import Pipe
+from queue import Queue
+from typing import Any
 
 
 def _exit_with_parent() -> None:
     os.read(sys.stdin.fileno(), 1)
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            child.kill()
     os._exit(0)
 
 
 def main(model: str, port: str, device: str) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     from transformers.cli.serve import Serve
+    from transformers.cli.serving.model_manager import EngineClient
 
-    Serve(
+    class OneProcess(Serve):  # type: ignore[misc]
+        """Runs the model on a thread. A process of its own would import torch a second time,
+        which costs 0.8 GB and six seconds."""
+
+        def run(self) -> None:
+            requests, results = Queue[Any](), Queue[Any]()
+            loaded, writer = Pipe(duplex=False)
+            load = partial(self.loader.load_model_and_processor, model)
+            engine = load, self.generation_state, requests, [results], writer, False, self.log_level
+            threading.Thread(target=EngineClient.run_engine, args=engine, daemon=True).start()
+            if error := loaded.recv():
+                raise error
+            super().run(engine_connection=(requests, results, 0))
+
+    OneProcess(
         model,
         host="127.0.0.1",
         port=int(port),

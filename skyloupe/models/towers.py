@@ -1,6 +1,7 @@
 """The one definition of an encoder, in torch. Every runtime runs or converts these modules."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,13 +66,9 @@ class Towers:
 
 def load_towers(spec: EncoderSpec) -> Towers:
     """Load pretrained weights, or raise `ModelError`: never a model with random weights."""
-    try:
+    with _loading(spec):
         load = _from_open_clip if spec.is_open_clip else _from_transformers
         model, image, text, side = load(spec)
-    except ModelError:
-        raise
-    except Exception as error:  # the hub, the file readers and both libraries each have their own
-        raise ModelError(f"Cannot load the encoder {spec}: {one_line(error)}") from error
     digest = xxhash.xxh3_64()
     for weights in (*image.parameters(), *text.parameters()):
         digest.update(weights.detach().flatten()[:4096].float().numpy().tobytes())
@@ -84,14 +81,23 @@ def load_tokenizer(spec: EncoderSpec) -> tuple[Tokenize, Any]:
     """A function from texts to padded ids, and its `tokenizers.Tokenizer` if it is only that."""
     if spec.is_open_clip:
         import open_clip
+        from huggingface_hub import snapshot_download
 
-        tokenizer = open_clip.get_tokenizer(spec.name)
+        name = spec.name
+        with _loading(spec):
+            if name.startswith("hf-hub:"):
+                # By name, transformers asks for a config.json that open_clip's repositories lack.
+                files = ["*.json", "*.txt", "*.model"]
+                folder = snapshot_download(name.removeprefix("hf-hub:"), allow_patterns=files)
+                name = f"local-dir:{folder}"
+            tokenizer = open_clip.get_tokenizer(name)
         return lambda texts: tokenizer(texts).numpy(), None
 
     from transformers import AutoConfig, AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(spec.name)
-    length = AutoConfig.from_pretrained(spec.name).text_config.max_position_embeddings
+    with _loading(spec):
+        tokenizer = AutoTokenizer.from_pretrained(spec.name)
+        length = AutoConfig.from_pretrained(spec.name).text_config.max_position_embeddings
 
     def tokenize(texts: list[str]) -> Any:
         padded = tokenizer(texts, padding="max_length", truncation=True, max_length=length)
@@ -99,6 +105,16 @@ def load_tokenizer(spec: EncoderSpec) -> tuple[Tokenize, Any]:
 
     tokenize([""])  # leaves the padding and truncation set on the backend
     return tokenize, getattr(tokenizer, "backend_tokenizer", None)
+
+
+@contextmanager
+def _loading(spec: EncoderSpec) -> Iterator[None]:
+    try:
+        yield
+    except ModelError:
+        raise
+    except Exception as error:  # the hub, the file readers and both libraries each have their own
+        raise ModelError(f"Cannot load the encoder {spec}: {one_line(error)}") from error
 
 
 def _from_transformers(spec: EncoderSpec) -> tuple[Any, ImageTower, TextTower, int]:
@@ -163,7 +179,9 @@ def _from_open_clip(spec: EncoderSpec) -> tuple[Any, ImageTower, TextTower, int]
 
     if pool := getattr(getattr(visual, "trunk", None), "attn_pool", None):
         query = pool.q(pool.latent).view(pool.num_heads, -1)
-        head = AttentionPoolHead(query, pool.kv.weight, pool.kv.bias, pool.proj, pool.norm, pool.mlp)
+        head = AttentionPoolHead(
+            query, pool.kv.weight, pool.kv.bias, pool.proj, pool.norm, pool.mlp
+        )
         parts.append(head)
 
         def embed(values: Tensor) -> Any:

@@ -17,7 +17,7 @@ from skyloupe.stores.token_grid import TokenGrid
 FORMAT_VERSION = 1
 MAX_BYTES_PER_PIXEL = 1.5
 _CHUNK = 64  # windows read, encoded and saved together: the most that a kill can lose
-_IN_MEMORY = 1024  # windows, about 40 MB
+_IN_MEMORY = 1024  # windows, about 32 MB
 _PAGE_BYTES = 4096
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS encoder (key TEXT PRIMARY KEY, name TEXT) WITHOUT ROWID;

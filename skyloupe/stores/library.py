@@ -65,7 +65,9 @@ class Library:
                 ids[path] = _keep_picture(connection, path)
                 report("Reading examples", len(ids), len(paths))
             rows = {(example.kind, example.text, ids[example.image]) for example in examples}
-            new = connection.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?, ?)", rows).rowcount
+            new = connection.executemany(
+                "INSERT OR IGNORE INTO texts VALUES (?, ?, ?)", rows
+            ).rowcount
         self._encode(list(dict.fromkeys(ids.values())), encoder)
         for kind in {example.kind for example in examples}:
             self._publish(kind)
@@ -87,7 +89,9 @@ class Library:
         """The vectors, by this encoder, of the pictures filed under any of `texts`."""
         pictures = "SELECT picture FROM texts WHERE kind = ? AND text = ?"
         with self._database.transaction() as connection:
-            ids = sorted({i for text in texts for (i,) in connection.execute(pictures, (kind, text))})
+            ids = sorted(
+                {i for text in texts for (i,) in connection.execute(pictures, (kind, text))}
+            )
         return self._encode(ids, encoder)
 
     def _encode(self, ids: Sequence[str], encoder: Encoder) -> Vectors:

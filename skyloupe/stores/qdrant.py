@@ -72,7 +72,10 @@ class TextSearch:
         try:
             with closing(
                 QdrantClient(
-                    settings.qdrant_url, port=None, api_key=key or None, check_compatibility=False,
+                    settings.qdrant_url,
+                    port=None,
+                    api_key=key or None,
+                    check_compatibility=False,
                     timeout=round(settings.timeout),
                 )
             ) as client:

@@ -1,4 +1,4 @@
-"""One window's vectors, compressed to about 40 kB."""
+"""One window's vectors, compressed to about 31 kB."""
 
 from dataclasses import dataclass
 from math import isqrt
@@ -12,8 +12,8 @@ from scipy.linalg import eigh
 from skyloupe.models.encoder import Vectors
 
 # A window shows only so many different things. The directions dropped are mostly noise:
-# ranks from 24 up locate objects as well as the full tokens do.
-_RANK = 32
+# this rank locates objects about as well as the full tokens do.
+_RANK = 24
 
 
 @dataclass(frozen=True)

@@ -23,14 +23,14 @@ _EXAMPLE_WEIGHT = 0.5
 
 class Lexicon:
     def __init__(self, vocabulary: Vocabulary, texts: TextVectors, logit_scale: float) -> None:
-        self._vocabulary, self._texts, self._logit_scale = vocabulary, texts, logit_scale
+        self.vocabulary, self._texts, self._logit_scale = vocabulary, texts, logit_scale
 
     def vectors(self, phrases: Sequence[str]) -> Vectors:
         return self._texts([_TEMPLATE.format(phrase) for phrase in phrases])
 
     def text_query(self, target: Target, surroundings: Sequence[Target] = ()) -> Query:
         """`surroundings` are expected beside the target, so they do not compete with it."""
-        vocabulary = self._vocabulary
+        vocabulary = self.vocabulary
         entry = vocabulary.entry(target.name)
         same = {entry} if entry else self._synonyms(target.name)
         same |= vocabulary.mentioned(target.detail if entry else target.phrase)
@@ -38,9 +38,6 @@ class Lexicon:
         allies |= {name for other in surroundings for name in vocabulary.mentioned(other.name)}
         vector = unit(self.vectors([target.phrase, entry or target.phrase]).mean(0))
         return Query(target.phrase, vector, self._rivals(allies), self._logit_scale)
-
-    def knows(self, name: str) -> bool:
-        return self._vocabulary.entry(name) is not None
 
     def example_query(
         self, label: str, proxy: Vectors, background: Vectors, words: Query | None = None
@@ -53,7 +50,9 @@ class Lexicon:
         and the same calibration, as a phrase. `words`, if given, takes the place of those things.
         """
         likeness = softmax(self._things @ proxy * self._logit_scale)
-        alike = {n for n, x in zip(self._vocabulary.names, likeness, strict=True) if x > _LOOKS_ALIKE}
+        alike = {
+            n for n, x in zip(self.vocabulary.names, likeness, strict=True) if x > _LOOKS_ALIKE
+        }
         difference = _EXAMPLE_WEIGHT * (proxy - background)
         return Query(
             label,
@@ -65,13 +64,13 @@ class Lexicon:
 
     @loaded_once
     def _things(self) -> Vectors:
-        return self.vectors(self._vocabulary.names)
+        return self.vectors(self.vocabulary.names)
 
     def _synonyms(self, name: str) -> set[str]:
         shared = self._things.mean(0)
         cosines = unit(self._things - shared) @ unit(self.vectors([name])[0] - shared)
-        return {self._vocabulary.names[n] for n in np.flatnonzero(cosines > _SYNONYM_COSINE)}
+        return {self.vocabulary.names[n] for n in np.flatnonzero(cosines > _SYNONYM_COSINE)}
 
     def _rivals(self, allies: set[str]) -> Vectors:
-        competing = np.array([name not in allies for name in self._vocabulary.names])
+        competing = np.array([name not in allies for name in self.vocabulary.names])
         return self._things[competing] if competing.any() else self._things

@@ -29,9 +29,13 @@ class Match(BaseModel):
     texts: list[str]
 
 
-def library_lookup(library: Library, thing: Target) -> Match | None:
+def library_lookup(kit: Toolkit, thing: Target) -> Match | None:
     """Labelled examples if there are any for `thing`, or else captioned ones."""
-    if labels := named_labels(library, thing):
+    library, entry = kit.library, kit.lexicon.vocabulary.entry
+    labels = named_labels(library, thing)
+    if not labels and (known := entry(thing.name)):
+        labels = [label for label in library.counts("label") if entry(singular(label)) == known]
+    if labels:
         return Match(kind="label", texts=labels)
     if near := library.nearest("label", thing.name, _LABEL_COSINE):
         return Match(kind="label", texts=[near[0][0]])

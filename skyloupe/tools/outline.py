@@ -1,13 +1,14 @@
 """From a hot spot to the object's own pixels: a tight box, its extents and its colours."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
 from skyloupe.core.findings import Line, Shape
-from skyloupe.core.geometry import Box
+from skyloupe.core.geometry import UNIT, Box
 from skyloupe.imagery.colour import colour_names, colour_shares, is_colour
 from skyloupe.imagery.raster import Raster
 from skyloupe.imagery.rendering import Pixels
@@ -19,13 +20,24 @@ _OBJECT_HEAT = 0.75  # likewise: pixels hotter than this show what colour the ob
 _EDGE_LEVEL = 0.65
 _HEAT_WEIGHT = 4  # against the log-odds that a pixel's colour gives
 _NAMED_COLOUR_WEIGHT = 2
+_FIGURE_CONTRAST = 3  # times the ground's own variation in colour
 _BINS = 8  # for each of red, green and blue
 
 
-def outline(
+@dataclass(frozen=True)
+class Outline:
+    box: Box
+    shape: Shape
+
+
+def outlines(
     raster: Raster, spot: Spot, views: Sequence[View], colours: Sequence[str] = ()
-) -> tuple[Box, Shape]:
-    """Trace the object at `spot`. Heat says roughly where it is; its colours say where it ends."""
+) -> tuple[Outline, Outline | None]:
+    """Trace the object at `spot`. Heat says roughly where it is; its colours say where it ends.
+
+    Heat spills onto plain ground, such as the water round a ship. So a figure that stands out
+    within the first outline, if there is one, is given as a second guess.
+    """
     rough, views = _rough_box(spot, views, raster.bounds)
     area = rough.grown(0.3 * rough.longer_side + 8).clipped(raster.bounds).rounded()
     heat, pixels = fuse(views, area), raster.read(area, (MAP_PX, MAP_PX))
@@ -39,7 +51,29 @@ def outline(
     at = hottest(ndimage.gaussian_filter(belief, 3), box_mask(rough, area))
     floor = np.percentile(belief, 20)
     mask = blob_at(belief >= min(floor + _EDGE_LEVEL * (belief[at] - floor), belief[at]), at)
-    return mask_box(mask, area).rounded(), _shape(mask, pixels, area)
+    figure = _figure_within(mask, pixels, heat)
+    return _outline(mask, pixels, area), None if figure is None else _outline(figure, pixels, area)
+
+
+def _figure_within(
+    mask: NDArray[np.bool_], pixels: Pixels, heat: Vectors
+) -> NDArray[np.bool_] | None:
+    """The hottest patch of another colour than most of `mask`, if it is as hot as the rest."""
+    ground = ndimage.binary_fill_holes(ndimage.binary_closing(mask, iterations=3) | mask)
+    contrast = np.linalg.norm(pixels - np.median(pixels[ground], axis=0), axis=-1)
+    contrast = ndimage.gaussian_filter(contrast, 0.7)
+    bar = max(
+        _FIGURE_CONTRAST * np.median(contrast[ground]), np.percentile(contrast[ground], 99) / 3
+    )
+    blobs, count = ndimage.label((contrast > bar) & ground, np.ones((3, 3)))
+    if not count:
+        return None
+    weights = ndimage.sum_labels(contrast * heat**4, blobs, np.arange(1, count + 1))
+    figure = np.asarray(blobs == weights.argmax() + 1)
+    smaller = mask_box(figure, UNIT).area / mask_box(mask, UNIT).area
+    is_hot = heat[figure].mean() >= heat[ground].mean()
+    # Thin parts, such as wing tips, fall below the bar.
+    return ndimage.binary_dilation(figure) if is_hot and 0.004 < smaller < 0.5 else None
 
 
 def _rough_box(spot: Spot, views: Sequence[View], bounds: Box) -> tuple[Box, list[View]]:
@@ -56,7 +90,9 @@ def _rough_box(spot: Spot, views: Sequence[View], bounds: Box) -> tuple[Box, lis
         at = hottest(heat, box_mask(spot.box, area))
         background = min(np.percentile(heat, 30), heat[at])
         box = mask_box(blob_at(heat >= heat[at] - _ROUGH_LEVEL * (heat[at] - background), at), area)
-        cut_off = any(abs(a - b) < 1 < abs(b - c) for a, b, c in zip(box, area, bounds, strict=True))
+        cut_off = any(
+            abs(a - b) < 1 < abs(b - c) for a, b, c in zip(box, area, bounds, strict=True)
+        )
         if not cut_off:
             return box, fitting
         reach *= 2
@@ -79,7 +115,7 @@ def _colour_log_odds(pixels: Pixels, heat: Vectors) -> Vectors:
     return np.asarray(np.log(inside / outside).clip(-4, 4)[bins], dtype=np.float32)
 
 
-def _shape(mask: NDArray[np.bool_], pixels: Pixels, area: Box) -> Shape:
+def _outline(mask: NDArray[np.bool_], pixels: Pixels, area: Box) -> Outline:
     filled = ndimage.binary_fill_holes(mask)
     cell = np.array([area.width, area.height]) / MAP_PX
     points = (np.argwhere(filled)[:, ::-1] + 0.5) * cell + area[:2]
@@ -91,9 +127,10 @@ def _shape(mask: NDArray[np.bool_], pixels: Pixels, area: Box) -> Shape:
         (x1, y1), (x2, y2) = (centre + axis * end for end in (along.min(), along.max()))
         return (float(x1), float(y1)), (float(x2), float(y2))
 
-    return Shape(
+    shape = Shape(
         length=span(axes[:, 1]),
         width=span(axes[:, 0]),
         area=float(len(points) * cell.prod()),
         colours=colour_shares(colour_names(pixels)[mask]),
     )
+    return Outline(mask_box(mask, area).rounded(), shape)

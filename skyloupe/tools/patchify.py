@@ -41,7 +41,9 @@ def cascade_grid(bounds: Box, levels: int = 10) -> list[Box]:
     def spans(length: float, count: int) -> list[tuple[int, int]]:
         return list(pairwise(sorted({round(length * n / count) for n in range(count + 1)})))
 
-    grids = (_windows(spans(bounds.width, n), spans(bounds.height, n)) for n in range(1, levels + 1))
+    grids = (
+        _windows(spans(bounds.width, n), spans(bounds.height, n)) for n in range(1, levels + 1)
+    )
     return list(dict.fromkeys(patch for grid in grids for patch in grid))
 
 

@@ -30,9 +30,7 @@ class Query:
     def view(self, window: Box, grid: TokenGrid) -> View:
         vectors = np.vstack([self.target, self.rivals])
         heat = gaussian_filter(self._log_odds(grid.similarity(vectors)), _SMOOTHING)
-        cosines = vectors @ grid.pooled
-        contrast = (cosines[0] - self.offset - cosines[1:].mean()) * self.logit_scale
-        return View(window, heat, float(self._log_odds(cosines)), float(contrast))
+        return View(window, heat, float(self._log_odds(vectors @ grid.pooled)))
 
     def _log_odds(self, cosines: Vectors) -> Vectors:
         logits = cosines * self.logit_scale

@@ -39,7 +39,8 @@ def search_areas(raster: Raster, plan: Plan) -> list[Box]:
 def text_image_retrieval(kit: Toolkit, image: str, plan: Plan, areas: list[Box]) -> list[Search]:
     """The fast path: a search for each of `plan.sought`, by its words."""
     unsearched = [
-        Search(label=thing.phrase, area=area) for thing, area in zip(plan.sought, areas, strict=True)
+        Search(label=thing.phrase, area=area)
+        for thing, area in zip(plan.sought, areas, strict=True)
     ]
     everything = [True] * len(areas)
     return _find(kit, image, plan, unsearched, [None] * len(areas), everything)
@@ -106,10 +107,10 @@ def _find(
         if closer and not found.found and scope.area != bounds and not _filters(plan):
             elsewhere = search(index, queries[thing], replace(scope, area=bounds))
             found = elsewhere.model_copy(update={"outside_region": bool(elsewhere.found)})
-        if found.found and found.confidence < FOUND and thing in plan.targets:
-            if _find_anchors_nearby(index, plan, queries, results, found.found[0].box):
-                placed = _placement(index.raster, plan, thing, results)
-                found = search(index, queries[thing], replace(scope, well_placed=placed))
+        misplaced = found.found and found.confidence < FOUND and thing in plan.targets
+        if misplaced and _find_anchors_nearby(index, plan, queries, results, found.found[0].box):
+            placed = _placement(index.raster, plan, thing, results)
+            found = search(index, queries[thing], replace(scope, well_placed=placed))
         results[thing] = found.model_copy(update={"source": "examples" if match else "text"})
     return list(results.values())
 
@@ -134,14 +135,16 @@ def _find_anchors_nearby(
     return added
 
 
-def _query(kit: Toolkit, index: ImageIndex, plan: Plan, thing: Target, match: Match | None) -> Query:
+def _query(
+    kit: Toolkit, index: ImageIndex, plan: Plan, thing: Target, match: Match | None
+) -> Query:
     beside = [a.target for a in plan.anchors if a.relation in ("near", "inside")]
     words = kit.lexicon.text_query(thing, beside if thing in plan.targets else ())
     if not match:
         return words
     proxy = proxy_vector(kit, match, words.target, kit.settings.proxy or "prototype")
     # The pictures under a caption show much else besides, so a known name keeps its say.
-    keeps_words = match.kind == "caption" and kit.lexicon.knows(thing.name)
+    keeps_words = match.kind == "caption" and kit.lexicon.vocabulary.entry(thing.name)
     background = _typical_tile(index)
     return kit.lexicon.example_query(words.label, proxy, background, words if keeps_words else None)
 

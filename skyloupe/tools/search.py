@@ -14,21 +14,23 @@ from skyloupe.core.findings import ABSENT, Finding, Search
 from skyloupe.core.geometry import Box
 from skyloupe.imagery.colour import support
 from skyloupe.stores.index import ImageIndex
-from skyloupe.tools.outline import outline
+from skyloupe.tools.outline import Outline, outlines
 from skyloupe.tools.patchify import tile_pyramid
 from skyloupe.tools.query import Query
 from skyloupe.tools.spots import Spot, View, hot_spots
 
 _SURVEY_TILES = 48  # finer levels join the first pass while it stays this small
-_CLOSER_TILES = 32, 200  # full resolution gets at least the first, and tops up to the second
+_CLOSER_TILES = 24, 200  # full resolution gets at least the first, and tops up to the second
 _CHECKS = 5  # candidates checked on crops after each pass
 _THOROUGH_CHECKS = 24
 _CROP_ZOOM, _CONTEXT_ZOOM = 2, 1.8
 _MIN_CROP = 0.43  # of the encoder's input: a smaller crop is mostly blur
 _PLACE_BONUS = 4  # log-odds, for a candidate that lies where the question says
 _MIN_COLOUR_SUPPORT = 0.2
-_WORTH_A_SECOND_LOOK = -2.5
-_SURE = 2.0  # a match this strong ends the search
+_COLOUR_PENALTY = 2  # log-odds off the rank of a match with none of the colour asked for
+_WORTH_A_SECOND_LOOK = -3.5
+_FIGURE_ALLOWANCE = 0.5  # log-odds that a tighter box may lose
+_SURE = 0.25  # a match this strong ends the search
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def search(index: ImageIndex, query: Query, scope: Scope) -> Search:
 
 def confidence(score: float) -> float:
     """The chance that a checked place shows the thing. docs/accuracy.md says how it was fitted."""
-    return float(expit(2 * score + 0.6))
+    return float(expit(1.2 * (score + 2)))
 
 
 class _Searcher:
@@ -89,7 +91,7 @@ class _Searcher:
         if fine and self._scope.closer:
             least, total = _CLOSER_TILES
             coarser = sum(len(level) for level in self._levels[1:])
-            yield self._hottest_first(fine[0])[: max(least, total - coarser, coarser // 6)]
+            yield self._hottest_first(fine[0])[: max(least, total - coarser, coarser // 8)]
 
     def scan(self, tiles: list[Box]) -> None:
         for view in self._look(tiles, f"Searching for {self._query.label}"):
@@ -114,9 +116,11 @@ class _Searcher:
             if _score(spot, crop) > _WORTH_A_SECOND_LOOK
         ]
         wider = self._recentred([(c, _CONTEXT_ZOOM * c.view.window.width) for _, c in hopeful])
-        for (spot, crop), context in zip(hopeful, wider, strict=True):
-            self._keep(_score(spot, crop, context), crop)
-            if TRACE is not None and self._matches: TRACE.append((spot, crop, context, self._last))
+        scored = [(_score(*pair, wide), pair[1]) for pair, wide in zip(hopeful, wider, strict=True)]
+        for score, crop in sorted(scored, key=lambda entry: -entry[0]):
+            # Outlining costs encoder passes, and one object is often a candidate many times.
+            if not any(best > score and f.box.holds(crop.box.centre) for best, f in self._matches):
+                self._keep(score, crop)
 
     def is_sure(self) -> bool:
         return any(score >= _SURE and finding.fits for score, finding in self._matches)
@@ -138,16 +142,25 @@ class _Searcher:
 
     def _keep(self, score: float, spot: Spot) -> None:
         scope, box, shape = self._scope, spot.box.rounded(), None
-        if confidence(score) >= ABSENT or TRACE is not None:
-            box, shape = outline(self._index.raster, spot, [*self._views.values()], scope.colours)
-        coloured = not (scope.colours and shape) or any(
-            support(shape.colours, colour) >= _MIN_COLOUR_SUPPORT for colour in scope.colours
-        )
-        self._last = box
+        if confidence(score) >= ABSENT:
+            traced = self._trace(spot)
+            box, shape = traced.box, traced.shape
+        hue = max((support(shape.colours, c) for c in scope.colours), default=1) if shape else 1
         if self._in_scope(box):
-            fits = coloured and scope.well_placed(box)
+            fits = hue >= _MIN_COLOUR_SUPPORT and scope.well_placed(box)
             finding = Finding(box=box, confidence=confidence(score), shape=shape, fits=fits)
-            self._matches.append((score, finding))
+            self._matches.append((score - _COLOUR_PENALTY * max(1 - hue, 0), finding))
+
+    def _trace(self, spot: Spot) -> Outline:
+        """The figure within an outline, if that alone still looks like the thing."""
+        views = [*self._views.values()]
+        whole, figure = outlines(self._index.raster, spot, views, self._scope.colours)
+        if not figure:
+            return whole
+        boxes = whole.box, figure.box
+        windows = [box.square(max(1.3 * box.longer_side, 32), self._bounds) for box in boxes]
+        wide, close = self._look(windows, "Checking candidates")
+        return figure if close.whole > wide.whole - _FIGURE_ALLOWANCE else whole
 
     def _look(self, windows: list[Box], message: str) -> list[View]:
         for window, grid in zip(windows, self._index.grids(windows, message), strict=True):
@@ -177,11 +190,7 @@ class _Searcher:
         return sorted(tiles, key=heat, reverse=True)
 
 
-TRACE = None
-
-
-def _score(*spots: Spot) -> float:
-    """The mean log-odds over the views of one place."""
-    first, *crops = spots
-    total = first.peak + first.view.whole / 2 + sum(s.peak + s.view.whole for s in crops)
-    return total / (1.5 + 2 * len(crops))
+def _score(candidate: Spot, *crops: Spot) -> float:
+    """A weighted mean of log-odds. Of a crop, the whole picture says more than any patch does."""
+    total = candidate.peak + candidate.view.whole / 2 + sum(crop.view.whole for crop in crops)
+    return total / (1.5 + len(crops))

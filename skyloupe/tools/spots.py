@@ -24,7 +24,6 @@ class View:
     heat: Vectors
     whole: float
     """The score of the window as one picture."""
-    contrast: float = 0
 
     def peak_in(self, box: Box) -> float:
         """The highest heat among the patches that `box` touches."""

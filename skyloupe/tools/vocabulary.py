@@ -24,7 +24,9 @@ class Vocabulary:
     def __init__(self, things: dict[str, Thing]) -> None:
         self.names = list(things)
         self._known_as = {
-            alias.casefold(): name for name, thing in things.items() for alias in (name, *thing.also)
+            alias.casefold(): name
+            for name, thing in things.items()
+            for alias in (name, *thing.also)
         }
         self._overlaps = {name: {name, *thing.overlaps} for name, thing in things.items()}
         for name, thing in things.items():

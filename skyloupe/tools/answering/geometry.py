@@ -38,7 +38,9 @@ def settle(outcome: Outcome) -> Answer:
     elif not all(map(outcome.best, outcome.essential)):
         answer = missing(outcome)
     else:
-        answer = {"locate": _locate, "relation": _relation, "measure": _measure}[plan.intent](outcome)
+        answer = {"locate": _locate, "relation": _relation, "measure": _measure}[plan.intent](
+            outcome
+        )
         answer = qualified(answer, outcome)
     answer.notes += outcome.notes()
     if plan.unchecked and answer.status != "not_found":
@@ -100,7 +102,11 @@ def _presence(outcome: Outcome) -> Answer:
         places = " ".join(_whereabouts(outcome, thing, "There is {a} {name}") for thing in there)
         evidence = outcome.evidence(there, fitting_only=True)
         return Answer(
-            text=f"Yes. {places}", value=value, status="answered", confidence=chance, evidence=evidence
+            text=f"Yes. {places}",
+            value=value,
+            status="answered",
+            confidence=chance,
+            evidence=evidence,
         )
     absent = all(map(outcome.is_absent, lacking))
     names = " or ".join(map(outcome.wanted, lacking))
@@ -119,8 +125,10 @@ def _count(outcome: Outcome) -> Answer:
     value = _choose(plan, as_number, lambda number: abs(number - count)) if plan.choices else count
     if all(map(outcome.is_absent, plan.targets)):
         chance = prod(1 - outcome.searches[thing].confidence for thing in plan.targets)
-        value = value if as_number(str(value)) == 0 else none_of_them(plan.choices)
-        return Answer(text=f"No {names} was found.", value=value, status="not_found", confidence=chance)
+        zero = value if as_number(str(value)) == 0 else none_of_them(plan.choices)
+        return Answer(
+            text=f"No {names} was found.", value=zero, status="not_found", confidence=chance
+        )
     places = "place shows" if count == 1 else "places show"
     return Answer(
         text=f"{count} {places} {_article(names)} {names}.",
@@ -156,11 +164,15 @@ def _measure(outcome: Outcome) -> Answer:
         form = f"from the {outcome.essential[-1].phrase}, centre to centre"
     elif plan.measure == "area":
         x, y = best.box.centre
-        (across, metres), (down, _) = (distance(raster, (x, y), p) for p in ((x + 1, y), (x, y + 1)))
+        (across, metres), (down, _) = (
+            distance(raster, (x, y), p) for p in ((x + 1, y), (x, y + 1))
+        )
         size, form = (shape.area if shape else best.box.area) * across * down, "in area"
     else:
         assert shape, "every finding that is strong enough to show has been outlined"
-        size, metres = distance(raster, *(shape.length if plan.measure == "length" else shape.width))
+        size, metres = distance(
+            raster, *(shape.length if plan.measure == "length" else shape.width)
+        )
         form = "long" if plan.measure == "length" else "wide"
     squared = plan.measure == "area"
     unit = ("m" if metres else "px") + "2" * squared
@@ -172,7 +184,10 @@ def _measure(outcome: Outcome) -> Answer:
         answer.notes.append("The image is not georeferenced, so this is in pixels.")
     if plan.measure != "distance":
         error = _OUTLINE_ERROR * (1 + squared)
-        answer.status, answer.range = "unsure", (round(size * (1 - error)), round(size * (1 + error)))
+        answer.status, answer.range = (
+            "unsure",
+            (round(size * (1 - error)), round(size * (1 + error))),
+        )
         answer.notes.append("The size is read from a rough outline.")
     return answer
 
@@ -199,7 +214,7 @@ def _pair(outcome: Outcome) -> tuple[Finding, Finding]:
 
 
 def _whereabouts(outcome: Outcome, thing: Target, opening: str = "The {name} is") -> str:
-    best, *others = outcome.searches[thing].found
+    best, *others = outcome.shown(thing)
     name = thing.phrase if best.fits else thing.name
     more = f" ({len(others)} more found)"
     start = opening.format(a=_article(name), name=name)

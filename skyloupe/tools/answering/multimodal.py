@@ -166,7 +166,10 @@ def _hold_to_colours(answer: Answer, plan: Plan, shares: dict[str, float], place
         answer.notes.append(f"The model said '{answer.text}', which the pixels do not bear out.")
         answer.value, answer.confidence = measured, _MODEL_CONFIDENCE
     colour = bare(str(answer.value)).rstrip(".").lower()
-    answer.text, answer.status = f"The {plan.targets[0].name} is {colour}. It is {place}.", "answered"
+    answer.text, answer.status = (
+        f"The {plan.targets[0].name} is {colour}. It is {place}.",
+        "answered",
+    )
 
 
 def _with_context(box: Box, bounds: Box) -> Box:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from skyloupe.core.answer import Evidence
-from skyloupe.core.findings import ABSENT, Finding, Search
+from skyloupe.core.findings import ABSENT, CONFIDENT, Finding, Search
 from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Anchor, Plan, Target
 from skyloupe.core.regions import Region
@@ -28,6 +28,11 @@ class Outcome:
     def essential(self) -> list[Target]:
         return list(dict.fromkeys(filter(None, [*self.plan.targets, self.reference])))
 
+    def shown(self, thing: Target) -> list[Finding]:
+        """The best place, and the others that are too strong to leave out."""
+        found = self.searches[thing].found
+        return found[:1] + [other for other in found[1:] if other.confidence >= CONFIDENT]
+
     def best(self, thing: Target) -> Finding | None:
         return next(iter(self.searches[thing].found), None)
 
@@ -43,7 +48,7 @@ class Outcome:
         ranked = [
             (rank > 0, thing, finding)
             for thing in things
-            for rank, finding in enumerate(self.searches[thing].found)
+            for rank, finding in enumerate(self.shown(thing))
             if finding.fits or not fitting_only
         ]
         return [

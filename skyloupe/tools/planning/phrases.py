@@ -42,7 +42,8 @@ _FILLER = re.compile(
     r"|(?:(?:that|which) )?(?:(?:can|do|could) (?:you|i|we) |(?:you|i) can )(?:see|find|count|spot)"
     r"|(?:signs?|evidence|traces?|instances?|examples?) of|(?:in|on) (?:it|this area)$"
     r"|can be (?:seen|found)|(?:are|is) there|there (?:are|is)|there"
-    rf"|does (?:the|this) {FRAME} (?:have|contain|show)|(?:in )?(?:met(?:er|re)s|feet|pixels))(?![\w-])"
+    rf"|does (?:the|this) {FRAME} (?:have|contain|show)|(?:in )?(?:met(?:er|re)s|feet|pixels))"
+    r"(?![\w-])"
 )
 _DETERMINERS = frozenset(
     "the a an any some all every each this that these those of one two three four five six "
@@ -57,7 +58,7 @@ _STATES = frozenset("parked docked moored anchored sitting standing lying".split
 # A word in -ing or -ed after a noun starts a clause ("boat leaving a wake"), unless it is a noun.
 _NOUNS_IN_ING = frozenset(
     "building crossing parking swimming landing housing clearing awning railing dwelling "
-    "marking shipping cooling mixing running loading playing training spring wing ring".split()
+    "marking shipping cooling mixing running loading playing training".split()
 )
 _VAGUE = re.compile(rf"{FRAME}|thing|object|anything|something|it|them|place|area|kind|type|what")
 
@@ -106,8 +107,10 @@ def read_target(text: str) -> Target | None:
 
 
 def _is_look(word: str) -> bool:
-    return word in _LOOKS or word.endswith(("-shaped", "-roofed", "-colored", "-coloured")) or (
-        "-" in word and all(part in _LOOKS for part in word.split("-"))
+    return (
+        word in _LOOKS
+        or word.endswith(("-shaped", "-roofed", "-colored", "-coloured"))
+        or ("-" in word and all(part in _LOOKS for part in word.split("-")))
     )
 
 

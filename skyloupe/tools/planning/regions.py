@@ -23,7 +23,9 @@ _RUN = re.compile(
     rf"{_DIRECTION}(?: (?:{_GLUE} |{FRAME} )*?(?:{_DIRECTION}|{_PART})(?![\w-]))*"
     rf"(?P<frame> (?:of |in )?{_FRAME})?(?![\w-])"
 )
-_ORDERING = re.compile(rf"\b(?:counted )?from (?:the )?{_DIRECTION}(?: to (?:the )?{_DIRECTION})?\b")
+_ORDERING = re.compile(
+    rf"\b(?:counted )?from (?:the )?{_DIRECTION}(?: to (?:the )?{_DIRECTION})?\b"
+)
 _FRAME_ALONE = re.compile(
     rf"\b(?:(?:shown|visible|seen|present) )?(?:in|on|of|from|within|across|throughout) {_FRAME}\b"
 )

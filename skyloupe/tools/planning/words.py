@@ -7,7 +7,9 @@ import inflection
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-FRAME = r"(?:picture|image|photo|photograph|scene|frame|imagery|map|view|pic|screen|mosaic|orthophoto)"
+FRAME = (
+    r"(?:picture|image|photo|photograph|scene|frame|imagery|map|view|pic|screen|mosaic|orthophoto)"
+)
 
 # The words that decide how a question is read. Slips in them are mended; names are left alone.
 _KEY_WORDS = (
@@ -39,7 +41,9 @@ def normalise(text: str) -> str:
 def _mend(word: str) -> str:
     """Undo two swapped letters, or any one slip in a long key word."""
     match = process.extractOne(word, _KEY_WORDS, scorer=OSA.distance, score_cutoff=1)
-    if match and (sorted(match[0]) == sorted(word) or match[0] in ("picture", "bottom", "relative")):
+    if match and (
+        sorted(match[0]) == sorted(word) or match[0] in ("picture", "bottom", "relative")
+    ):
         return str(match[0])
     return word
 

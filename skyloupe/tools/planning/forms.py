@@ -1,0 +1,112 @@
+"""The forms that questions take. The first that fits decides.
+
+They match normalised text, from which regions and "in this image" have been cut. Group `a` is
+what is asked about, and `b` is its point of reference.
+"""
+
+from skyloupe.core.plan import Intent, Measure
+from skyloupe.imagery.colour import COLOUR_WORDS
+from skyloupe.tools.planning.words import FRAME
+
+BE = "(?:is|are|was|were)"
+_A, _B, _THE_A = "(?P<a>.+?)", "(?P<b>.+?)", "(?P<a>the .+?)"
+_WE = "(?:i|you|we|one)"
+_VERSUS = (
+    "(?:relative to|in relation to|with respect to|compared (?:to|with)|(?:as )?seen from|from)"
+)
+_WAY = "(?:to the |on the )?(?:left|right|above|below|north|south|east|west)"
+_BESIDE = f"(?:{_WAY} of|next to|close to|near|beside|above|below|inside)"
+_COLOUR = f"(?:{'|'.join(COLOUR_WORDS)})"
+_PART = "(?:part|corner|quadrant|side|area|half|region|section|portion|quarter)"
+_TRAIT = "(?:kind|type|sort|shape|model|condition|state|material|purpose)s?"
+_THIS = rf"(?:it|this|(?:the|this) (?:\w+ )?(?:{FRAME}|area|site|place))"
+_CONTAINS = r"(?:contain|show|includ|featur|depict|hold)\w*|ha(?:s|ve)(?: got)?|got|home to"
+_FIND = (
+    "(?:find|locate|show|see|get|spot|detect|highlight|mark|pinpoint|point (?:out|to|at)"
+    "|(?:search |i am looking |i'm looking )?for|zoom (?:in )?(?:to|on)|take me to)"
+)
+
+_PATTERNS: list[tuple[Intent, Measure | None, list[str]]] = [
+    (
+        "measure",
+        "distance",
+        [
+            f"how far (?:away |apart )?(?:is it from|{BE}) {_A} (?:away )?(?:from|to|and) {_B}",
+            f"distance (?:between|from) {_A} (?:and|to) {_B}",
+        ],
+    ),
+    ("measure", "length", [f"(?:how long {BE}|length of|diameter of) {_A}"]),
+    ("measure", "width", [f"(?:how wide {BE}|width of) {_A}"]),
+    (
+        "measure",
+        "area",
+        [f"how (?:big|large) {BE} {_A}", f"(?:what is|measure|estimate) the (?:area|size) of {_A}"],
+    ),
+    ("count", None, [f"(?:how many|(?:number|count) of) {_A}", f"^count(?: up)? {_A}"]),
+    (
+        "colour",
+        None,
+        [
+            f"colou?rs? (?:{BE}|of|does|do) {_A}",
+            f"^what {BE} {_A} colou?rs?",
+            f"^{BE} {_THE_A} {_COLOUR} or {_COLOUR}",
+        ],
+    ),
+    (
+        "relation",
+        None,
+        [
+            f"(?:where {BE}|(?:position|location|direction) of|direction {BE}) {_A} {_VERSUS} {_B}",
+            f"^{_VERSUS} {_B} where {BE} {_A}",
+            f"^{BE} {_THE_A} {_WAY}(?: of)? or {_WAY}(?: of)? {_B}",
+        ],
+    ),
+    (
+        "presence",
+        None,
+        [
+            "^(?:(?:check|see|verify|determine|confirm|find out) )?(?:if|whether) "
+            f"(?:{_THIS} (?:{_CONTAINS}) )?{_A}"
+        ],
+    ),
+    (
+        "locate",
+        None,
+        [
+            f"(?:which|what) {_PART} (?:{BE}|{_CONTAINS}|does|do|can {_WE} (?:find|see)) {_A}"
+            "(?: in| on| lie| sit)?",
+            f"^where(?:abouts)?(?: exactly)?(?: {BE}| (?:can|could|do|does|would|might|should)"
+            f"(?: {_WE} (?:find|see))?)? {_A}(?: {BE}| be| lie)?",
+            "^(?!how|what (?!is|are))(?:.* )?"
+            f"(?:location|position|coordinates|latitude and longitude) of {_A}",
+            f"^{_FIND}(?: me| us)?(?: where)? {_A}",
+        ],
+    ),
+    (
+        "presence",
+        None,
+        [
+            f"^{BE} there {_A}",
+            f"^(?:do|can|could|did) {_WE} (?:see|spot|have|find|make out|notice|detect) {_A}",
+            f"^(?:{BE}|does|do|has|have) (?:{_THIS} )?(?:{_CONTAINS}) {_A}",
+            f"^(?:{BE} (?=(?:any|an?|some) )|(?=any )){_A}",
+            f"^(?:{BE}|can|does|do) {_A} (?:present|visible|shown|be seen|be found|appear|exist)",
+            rf"^{BE} (?P<a>the .+ {_BESIDE} the \w+(?: \w+)?)",
+        ],
+    ),
+    (
+        "describe",
+        None,
+        [
+            rf"{_TRAIT} of \w+(?: \w+)? {BE} {_THE_A}",
+            f"{_TRAIT} of {_A}",
+            rf"^{BE} {_THE_A} (?:\w+ or )?\w+",
+            f"{_THE_A}(?: (?:look like|made of|used for|doing))?",
+        ],
+    ),
+]
+FORMS = [
+    (intent, measure, rf"\b{pattern}$")
+    for intent, measure, patterns in _PATTERNS
+    for pattern in patterns
+]
