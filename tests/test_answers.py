@@ -77,7 +77,7 @@ def test_not_found(answer, question, choices, value):
 
 
 def test_a_weak_cue_is_withheld(answer):
-    result = answer("Where is the ship?", [at(5, 5, 0.45)])
+    result = answer("Where is the ship?", [at(5, 5, 0.47)])
     assert (result.status, result.evidence) == ("unsure", [])
 
 

@@ -10,7 +10,7 @@ FOUND = 0.5
 """The confidence from which a place counts as evidence. Anything weaker is withheld."""
 CONFIDENT = 0.8
 """The confidence from which the fast path is trusted without a second look."""
-ABSENT = 0.42
+ABSENT = 0.45
 """When the best place scores below this, the thing is not there."""
 
 Line = tuple[tuple[float, float], tuple[float, float]]

@@ -73,7 +73,7 @@ def _figure_within(
     smaller = mask_box(figure, UNIT).area / mask_box(mask, UNIT).area
     is_hot = heat[figure].mean() >= heat[ground].mean()
     # Thin parts, such as wing tips, fall below the bar.
-    return ndimage.binary_dilation(figure) if is_hot and 0.004 < smaller < 0.5 else None
+    return ndimage.binary_dilation(figure) if is_hot and 0.001 < smaller < 0.5 else None
 
 
 def _rough_box(spot: Spot, views: Sequence[View], bounds: Box) -> tuple[Box, list[View]]:

@@ -30,6 +30,7 @@ _MIN_COLOUR_SUPPORT = 0.2
 _COLOUR_PENALTY = 2  # log-odds off the rank of a match with none of the colour asked for
 _WORTH_A_SECOND_LOOK = -3.5
 _FIGURE_ALLOWANCE = 0.5  # log-odds that a tighter box may lose
+_RECHECK_GAIN = 2  # log-odds
 _SURE = 0.25  # a match this strong ends the search
 
 
@@ -58,9 +59,13 @@ def search(index: ImageIndex, query: Query, scope: Scope) -> Search:
     return searcher.result()
 
 
-def confidence(score: float) -> float:
-    """The chance that a checked place shows the thing. docs/accuracy.md says how it was fitted."""
-    return float(expit(1.2 * (score + 2)))
+def confidence(score: float, searched: Box) -> float:
+    """The chance that a checked place shows the thing. docs/accuracy.md says how it was fitted.
+
+    The more ground is searched, the better its best look-alike, so the bar rises with the area.
+    """
+    megapixels = min(max(searched.area / 1e6, 6), 50)
+    return float(expit(1.2 * (score + 3.3 - 0.6 * np.log(megapixels))))
 
 
 class _Searcher:
@@ -104,7 +109,10 @@ class _Searcher:
         for spot in self._candidates:
             if len(batch) == (_THOROUGH_CHECKS if self._scope.thorough else _CHECKS):
                 break
-            if not any(spot.same_place(other) for other in (*self._checked, *batch)):
+            # A finer view that shows a place much more clearly earns it another check.
+            bar = self._promise(spot) - _RECHECK_GAIN
+            earlier = [*batch, *(old for old in self._checked if self._promise(old) >= bar)]
+            if not any(spot.same_place(other) for other in earlier):
                 batch.append(spot)
         self._checked += batch
 
@@ -142,13 +150,14 @@ class _Searcher:
 
     def _keep(self, score: float, spot: Spot) -> None:
         scope, box, shape = self._scope, spot.box.rounded(), None
-        if confidence(score) >= ABSENT:
+        chance = confidence(score, scope.area)
+        if chance >= ABSENT:
             traced = self._trace(spot)
             box, shape = traced.box, traced.shape
         hue = max((support(shape.colours, c) for c in scope.colours), default=1) if shape else 1
         if self._in_scope(box):
             fits = hue >= _MIN_COLOUR_SUPPORT and scope.well_placed(box)
-            finding = Finding(box=box, confidence=confidence(score), shape=shape, fits=fits)
+            finding = Finding(box=box, confidence=chance, shape=shape, fits=fits)
             self._matches.append((score - _COLOUR_PENALTY * max(1 - hue, 0), finding))
 
     def _trace(self, spot: Spot) -> Outline:
@@ -158,7 +167,7 @@ class _Searcher:
         if not figure:
             return whole
         boxes = whole.box, figure.box
-        windows = [box.square(max(1.3 * box.longer_side, 32), self._bounds) for box in boxes]
+        windows = [box.square(max(1.3 * box.longer_side, 48), self._bounds) for box in boxes]
         wide, close = self._look(windows, "Checking candidates")
         return figure if close.whole > wide.whole - _FIGURE_ALLOWANCE else whole
 
