@@ -97,7 +97,7 @@ def test_the_built_in_model_answers_from_the_crop(agent, scene):
 
 
 def test_a_model_cannot_overrule_the_pixels(agent_with, scene, server):
-    server.replies = ["Blue."]
+    server.replies = ["Not red, but blue."]
     answer = agent_with(base_url=server.url).ask(scene, "What colour is the ship?")
     assert (answer.value, "blue" in answer.text.lower()) == ("red", False)
     assert images_in(server.requests[-1]) >= 2

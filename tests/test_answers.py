@@ -7,7 +7,7 @@ from skyloupe.core.findings import Finding, Search
 from skyloupe.core.geometry import Box
 from skyloupe.imagery.raster import Raster
 from skyloupe.models.chat import ChatModel
-from skyloupe.tools.answering.choices import chosen_in
+from skyloupe.tools.answering.choices import as_number, as_span, chosen_in
 from skyloupe.tools.answering.geometry import is_geometric, settle
 from skyloupe.tools.answering.outcome import Outcome
 from skyloupe.tools.answering.wording import reworded
@@ -35,7 +35,7 @@ def answer(write_raster):
     def given(question, *findings, choices=None):
         plan = plan_by_rules(question, choices)
         searches = {
-            thing: Search(label=thing.phrase, findings=found, area=raster.bounds)
+            thing: Search(findings=found, area=raster.bounds)
             for thing, found in zip(plan.sought, findings, strict=True)
         }
         return settle(Outcome(raster, plan, searches))
@@ -101,7 +101,7 @@ def test_a_count_is_its_evidence(answer):
 def test_an_unchecked_condition_is_owned_up_to(answer):
     result = answer("Where is the largest ship?", [at(9, 9)])
     assert result.status == "unsure"
-    assert "The condition 'largest' was not checked." in result.notes
+    assert "The search did not check 'largest'." in result.notes
 
 
 def test_choices_that_geometry_cannot_tell_apart_go_to_the_model():
@@ -111,7 +111,9 @@ def test_choices_that_geometry_cannot_tell_apart_go_to_the_model():
 @pytest.mark.parametrize(
     ("reply", "picked"),
     [("B", "red"), ("(C) white", "dark red"), ("**A.**", "blue"), ("The answer is B.", "red"),
-     ("A dark red hull.", "dark red"), ("Green.", None)],
+     ("A dark red hull.", "dark red"), ("Green.", None), ("b", "red"),
+     ("The correct answer is A. It is not red.", "blue"),
+     ("Not red, but blue", "blue")],
 )  # fmt: skip
 def test_reading_a_models_choice(reply, picked):
     assert chosen_in(reply, ["blue", "red", "dark red"]) == picked
@@ -141,3 +143,38 @@ def test_imagerag_keeps_each_phrases_best_patch_and_the_most_frequent():
     scores[[0, 1, 2], [3, 8, 12]] = 0.5, 0.7, 0.6
     scores[:, 15], scores[:, 16] = 0.2, 0.1
     assert select_patches(scores) == [8, 12, 3, 15, 16]
+
+
+@pytest.mark.parametrize(
+    ("question", "findings", "choices", "picked"),
+    [
+        ("Is there a ship?", [[at(9, 9)]], ["Yes", "No", "Cannot tell"], 0),
+        ("Is there a ship?", [[]], ["Present", "Absent"], 1),
+        ("Where is the ship?", [[at(900, 900)]], ["Upper left", "Top", "None of the above"], 2),
+        ("How many ships?", [[at(9, 9), at(99, 99)]], ["Fewer than 2", "2 to 5", "Six"], 1),
+        ("How many ships?", [[at(9, 9), at(50, 50), at(99, 99)]], ["Two", "Three", "Four"], 1),
+        (
+            "Where is the ship relative to the pier?",
+            [[at(900, 900)], [at(9, 9)]],
+            ["North", "West", "None of the above"],
+            2,
+        ),
+    ],
+)
+def test_the_choice_never_contradicts_the_boxes(answer, question, findings, choices, picked):
+    assert is_geometric(plan_by_rules(question, choices))
+    assert answer(question, *findings, choices=choices).value == choices[picked]
+
+
+def test_numbers_and_units():
+    assert as_span("0.8 km") == (800, 800)
+    assert as_span("100-200 ft") == pytest.approx((30.48, 60.96))
+    assert as_span("2 km2") == (2e6, 2e6)
+    assert as_number("There are twenty-five planes and no cars") == 25
+    assert as_number("None.") == 0
+
+
+def test_the_anchor_is_evidence_too(answer):
+    result = answer("Is the ship north-west of the pier?", [at(9, 9)], [at(500, 500)])
+    assert (result.value, [e.label for e in result.evidence]) == (True, ["ship", "pier"])
+    assert "north-west of the pier" in result.text

@@ -41,6 +41,17 @@ from skyloupe.tools.planning.rules import plan_by_rules
         ("Is the ship red or blue?", "colour", ["ship"]),
         ("Where is the lake relative to the stadium?", "relation", ["lake"]),
         ("How long is the football field, in metres?", "measure", ["football field"]),
+        ("Is there a stadium, and if so where?", "presence", ["stadium"]),
+        ("Is there a shopping center in this image?", "presence", ["shopping center"]),
+        ("Where is the data center on the left?", "locate", ["data center"]),
+        ("I'm looking for a red boat. Is there one?", "presence", ["red boat"]),
+        ("There is a ferry somewhere. Where is it?", "locate", ["ferry"]),
+        ("Where's the St. Mary church?", "locate", ["st mary church"]),
+        ("Find olive groves and air bases", "locate", ["olive grove", "air base"]),
+        ("Is the ferry red?", "presence", ["red ferry"]),
+        ("Is the stadium in the upper left or the lower right?", "locate", ["stadium"]),
+        ("What is the area of the lake in hectares?", "measure", ["lake"]),
+        ("Where was this photo taken?", "describe", []),
         ("Is the stadium empty?", "describe", ["stadium"]),
         ("What is in this image?", "describe", []),
     ],
@@ -78,6 +89,8 @@ def test_each_thing_keeps_its_own_region():
         "Where is the pond in the top half relative to the courts in the lower right?"
     )
     assert [thing.region.words for thing in plan.sought] == ["top", "lower right"]
+    plan = plan_by_rules("Is there a dam in the top half and a lake in the bottom half?")
+    assert [(t.name, t.region.words) for t in plan.sought] == [("dam", "top"), ("lake", "bottom")]
 
 
 def test_anchors():
@@ -90,13 +103,22 @@ def test_anchors():
     [
         ("Where is the largest ship?", "largest"),
         ("Are there any ships that are not docked?", "that are not docked"),
+        ("Are there three stadiums?", "three"),
+        ("Are there at least three planes?", "at least three"),
+        ("Is there a stadium anywhere except the lower left?", "except the lower left"),
+        ("Is there a ship in the top or bottom of the image?", "in the top or the bottom"),
+        ("Where is the ship outside the harbor?", "outside the harbor"),
+        ("Find the house between the lake and the dam", "between the lake and the dam"),
+        ("Where is the ship near the edge of the image?", "near the edge"),
         ("Find boats over 20 m", "over 20 m"),
         ("Where is the car on the bridge over the river?", "over the river"),
         ("Where is the ferry, and what colour is it?", "what colour is it"),
     ],
 )
 def test_a_condition_is_never_dropped_in_silence(question, condition):
-    assert plan_by_rules(question).unchecked == [condition]
+    plan = plan_by_rules(question)
+    assert (plan.unchecked, plan.region) == ([condition], None)
+    assert " " not in plan.targets[0].phrase
 
 
 WORDS = "where is the of in left top ship red and or , ? how many far from to next with not it a"
@@ -135,6 +157,13 @@ def test_the_models_plan_is_validated_and_retried(server):
     assert (plan.targets[0].name, plan.region.words) == ("boat", "upper left")
     assert server.requests[0]["response_format"]["type"] == "json_schema"
     assert "refused" in server.requests[1]["messages"][0]["content"]
+
+
+def test_what_the_model_passes_over_is_kept(server):
+    server.replies = [json.dumps({"intent": "locate", "targets": [{"name": "ship"}]})]
+    question = "Where is the largest ship in the upper left?"
+    plan = plan_by_model(ChatModel(server.url, "m", None, 5), question, [])
+    assert (plan.region.words, plan.unchecked) == ("upper left", ["largest"])
 
 
 def test_a_model_that_invents_a_target_is_given_up_on(server):

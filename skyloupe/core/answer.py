@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from skyloupe.core.geometry import Box
 
 Status = Literal["answered", "not_found", "unsure"]
+_UNSURE_CONFIDENCE = 0.45  # the most that an `unsure` answer claims
 
 
 class Evidence(BaseModel):
@@ -26,6 +27,11 @@ class Answer(BaseModel):
     status: Status
     notes: list[str] = Field([], description="What limits the answer.")
     confidence: float = Field(ge=0, le=1)
-    evidence: list[Evidence] = Field([], description="Best first.")
+    evidence: list[Evidence] = Field([], description="Each thing's best place, then the rest.")
     route: list[str] = Field([], description="The nodes that ran, in order.")
     reasoning: str | None = Field(None, description="The model's steps, when they were asked for.")
+
+    def doubt(self, *notes: str) -> None:
+        """Mark the answer `unsure`, for these reasons."""
+        self.status, self.confidence = "unsure", min(self.confidence, _UNSURE_CONFIDENCE)
+        self.notes += notes

@@ -38,7 +38,6 @@ class Finding(BaseModel):
 class Search(BaseModel):
     """The outcome of looking for one thing."""
 
-    label: str
     findings: list[Finding] = []
     """Those that fit come first, then the most confident. Weak ones are included."""
     area: Box

@@ -7,9 +7,7 @@ from pydantic import BaseModel
 from skyloupe.core.regions import Region
 
 Intent = Literal["locate", "presence", "count", "relation", "measure", "colour", "describe"]
-Relation = Literal[
-    "near", "inside", "above", "below", "left", "right", "north", "south", "east", "west", "from"
-]
+Relation = Literal["near", "inside", "towards", "from"]
 Measure = Literal["length", "width", "area", "distance"]
 
 
@@ -24,6 +22,9 @@ class Target(BaseModel, frozen=True):
     """What follows it and can be seen on the thing itself: "with a red roof"."""
     region: Region | None = None
 
+    def within(self, region: Region | None) -> "Target":
+        return self.model_copy(update={"region": region})
+
     @property
     def phrase(self) -> str:
         return " ".join([*self.attributes, self.name, self.detail]).strip()
@@ -34,6 +35,14 @@ class Anchor(BaseModel, frozen=True):
 
     relation: Relation
     target: Target
+    direction: Region | None = None
+    """For `towards`: which way the target lies from this thing."""
+
+    @property
+    def words(self) -> str:
+        if not self.direction:
+            return f"{self.relation.replace('inside', 'in or on')} the {self.target.phrase}"
+        return f"{self.direction.as_direction} the {self.target.phrase}"
 
 
 class Plan(BaseModel):
@@ -47,6 +56,21 @@ class Plan(BaseModel):
     choices: list[str] = []
     unchecked: list[str] = []
     """Conditions in the question that the fields above cannot express."""
+
+    @property
+    def reference(self) -> Target | None:
+        """The thing to measure or to look from."""
+        return next((a.target for a in self.anchors if a.relation == "from"), None)
+
+    @property
+    def conditions(self) -> list[Anchor]:
+        """The anchors that say where a target must be."""
+        return [anchor for anchor in self.anchors if anchor.relation != "from"]
+
+    @property
+    def essential(self) -> list[Target]:
+        """The things without which there is no answer."""
+        return list(dict.fromkeys(filter(None, [*self.targets, self.reference])))
 
     @property
     def sought(self) -> list[Target]:

@@ -62,6 +62,13 @@ class Region(BaseModel, frozen=True):
             return ("top" if self.down < 0 else "bottom") + (" centre" if self.across == 0 else "")
         return "centre"
 
+    @property
+    def as_direction(self) -> str:
+        """Such as "above", "to the lower left of" or "north-east of"."""
+        if self.compass:
+            return f"{self.words} of"
+        return {"top": "above", "bottom": "below"}.get(self.words, f"to the {self.words} of")
+
     def _box(self, middle: float) -> Box:
         spans = {
             None: (0, 1),

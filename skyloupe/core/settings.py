@@ -23,7 +23,7 @@ Patching = Literal["cascade", "grid", "cover"]
 Proxy = Literal["prototype", "clustering", "reranking"]
 
 BUILT_IN_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
-_URL = r"^https?://[^/\s]+"
+_URL = r"^https?://([^/\s@]+@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/\S*)?$"
 
 
 class Settings(BaseModel):
@@ -73,7 +73,7 @@ class Settings(BaseModel):
             problem = error.errors()[0]
             reason = {
                 "extra_forbidden": "there is no such setting",
-                "string_pattern_mismatch": "it must start with http:// or https://",
+                "string_pattern_mismatch": "it must be a URL such as http://localhost:8000/v1",
             }.get(problem["type"], problem["msg"].removeprefix("Value error, "))
             name = "".join(f" '{part}'" for part in problem["loc"])
             raise InputError(f"Bad setting{name}: {reason}.") from None

@@ -62,7 +62,8 @@ def look_closer(state: State, kit: Toolkit) -> State:
 
 def text_answer(state: State, kit: Toolkit) -> State:
     answer: Answer = settle(_outcome(state, kit))
-    if state["text_model_works"] and (chat := kit.chats.text()):
+    # Only a plain finding is reworded: a hedge or a denial is too easily lost.
+    if answer.status == "answered" and state["text_model_works"] and (chat := kit.chats.text()):
         try:
             answer.text = reworded(chat, state["question"], state["plan"], answer.text)
         except ServerError as error:

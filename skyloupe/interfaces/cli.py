@@ -14,6 +14,8 @@ from skyloupe.core.errors import SkyloupeError, one_line
 if TYPE_CHECKING:
     from skyloupe.agent.agent import Agent
 
+_FIRST_WORDS = "where what which how is are do does can find show count describe".split()
+
 app = typer.Typer(
     help="Ask a question of a huge aerial, satellite or drone image; get an answer with evidence.",
     epilog='Try: skyloupe demo, or: skyloupe ask port.tif "Where is the ferry?"',
@@ -67,8 +69,10 @@ def ask(
     from skyloupe.interfaces.terminal import print_answer, progress_bar
 
     several = len(questions) > 1
-    if several and not any(" " in question for question in questions):
+    if several and questions[0].lower() in _FIRST_WORDS:
         raise typer.BadParameter("put each question in quotes.")
+    if picture:
+        check_picture_path(picture, image)
     pictures = [
         picture.with_stem(f"{picture.stem}-{number}") if picture and several else picture
         for number in range(1, len(questions) + 1)

@@ -1,25 +1,15 @@
 """Spatial words, made exact for one image."""
 
-from math import hypot
+from math import hypot, sqrt
 
 from skyloupe.core.geometry import Box
-from skyloupe.core.plan import Relation
+from skyloupe.core.plan import Anchor
 from skyloupe.core.regions import Region, bearing_vector
 from skyloupe.imagery.raster import Raster
 
 Vector = tuple[float, float]
 
 _NEAR = 1.0  # edge to edge, in lengths of the larger of the two things
-_DIRECTIONS: dict[Relation, Region] = {
-    "left": Region(across=-1),
-    "right": Region(across=1),
-    "above": Region(down=-1),
-    "below": Region(down=1),
-    "west": Region(across=-1, compass=True),
-    "east": Region(across=1, compass=True),
-    "north": Region(down=-1, compass=True),
-    "south": Region(down=1, compass=True),
-}
 
 
 def as_viewed(region: Region, raster: Raster) -> Region:
@@ -48,13 +38,16 @@ def agreement(raster: Raster, start: Vector, end: Vector, direction: Region) -> 
     return (x * across + y * down) / (hypot(across, down) or 1)
 
 
-def relation_holds(raster: Raster, box: Box, relation: Relation, anchor: Box) -> bool:
-    if relation in _DIRECTIONS:
-        return agreement(raster, anchor.centre, box.centre, _DIRECTIONS[relation]) > 0
-    if relation == "inside":
+def is_placed(raster: Raster, box: Box, anchor: Anchor, at: Box) -> bool:
+    """Whether `box` lies as `anchor` says, if the anchor is `at`."""
+    if way := anchor.direction:
+        # A diagonal names a quadrant, and any other direction a half.
+        least = sqrt(0.5) if way.across and way.down else 0
+        return agreement(raster, at.centre, box.centre, way) > least
+    if anchor.relation == "inside":
         # The anchor's outline may leave out the very thing that covers it.
-        return box.gap(anchor) <= box.longer_side / 2
-    return relation == "from" or box.gap(anchor) <= _NEAR * max(box.longer_side, anchor.longer_side)
+        return box.gap(at) <= box.longer_side / 2
+    return box.gap(at) <= _NEAR * max(box.longer_side, at.longer_side)
 
 
 def distance(raster: Raster, start: Vector, end: Vector) -> tuple[float, bool]:

@@ -14,7 +14,7 @@ from skyloupe.models.encoder import unit
 from skyloupe.stores.index import ImageIndex
 from skyloupe.tools.library_lookup import Match, proxy_vector
 from skyloupe.tools.patchify import tile_pyramid
-from skyloupe.tools.places import as_viewed, relation_holds
+from skyloupe.tools.places import as_viewed, is_placed
 from skyloupe.tools.query import Query
 from skyloupe.tools.search import Scope, search
 from skyloupe.tools.toolkit import Toolkit
@@ -38,10 +38,7 @@ def search_areas(raster: Raster, plan: Plan) -> list[Box]:
 
 def text_image_retrieval(kit: Toolkit, image: str, plan: Plan, areas: list[Box]) -> list[Search]:
     """The fast path: a search for each of `plan.sought`, by its words."""
-    unsearched = [
-        Search(label=thing.phrase, area=area)
-        for thing, area in zip(plan.sought, areas, strict=True)
-    ]
+    unsearched = [Search(area=area) for area in areas]
     everything = [True] * len(areas)
     return _find(kit, image, plan, unsearched, [None] * len(areas), everything)
 
@@ -68,9 +65,8 @@ def look_closer(
 
 def in_doubt(plan: Plan, searches: list[Search]) -> list[bool]:
     """For each of `plan.sought`, whether the answer rests on it and it is not surely found."""
-    essential = [*plan.targets, *(a.target for a in plan.anchors if a.relation == "from")]
     return [
-        thing in essential and found.confidence < CONFIDENT
+        thing in plan.essential and found.confidence < CONFIDENT
         for thing, found in zip(plan.sought, searches, strict=True)
     ]
 
@@ -160,13 +156,12 @@ def _placement(
     raster: Raster, plan: Plan, thing: Target, results: dict[Target, Search]
 ) -> Callable[[Box], bool]:
     conditions = [
-        (anchor.relation, [finding.box for finding in results[anchor.target].found])
-        for anchor in plan.anchors
-        if thing in plan.targets and anchor.relation != "from" and anchor.target != thing
+        (anchor, [finding.box for finding in results[anchor.target].found])
+        for anchor in plan.conditions
+        if thing in plan.targets and anchor.target != thing
     ]
     return lambda box: all(
-        any(relation_holds(raster, box, relation, anchor) for anchor in boxes)
-        for relation, boxes in conditions
+        any(is_placed(raster, box, anchor, at) for at in boxes) for anchor, boxes in conditions
     )
 
 

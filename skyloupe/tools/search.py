@@ -142,7 +142,6 @@ class _Searcher:
                 findings.append(finding)
         finest = next(level for level in self._levels if self._views.keys() >= set(level))
         return Search(
-            label=self._query.label,
             findings=findings,
             area=self._scope.area,
             pixels_per_sample=max(finest[0].longer_side / self._index.encoder.info.side, 1),

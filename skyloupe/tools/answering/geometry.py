@@ -2,24 +2,28 @@
 
 from collections.abc import Callable
 from math import dist, prod
-from typing import Any
+from typing import Any, TypeVar
 
-from skyloupe.core.answer import Answer
+from skyloupe.core.answer import Answer, Status
 from skyloupe.core.findings import Finding
 from skyloupe.core.plan import Intent, Plan, Target
 from skyloupe.core.regions import Region
-from skyloupe.tools.answering.choices import as_bool, as_number, as_region, meanings, none_of_them
+from skyloupe.tools.answering.choices import as_bool, as_region, as_span, meanings, none_of_them
 from skyloupe.tools.answering.outcome import Outcome
 from skyloupe.tools.places import agreement, as_viewed, distance, heading
+
+T = TypeVar("T")
 
 _CHOICE_READERS: dict[Intent, Callable[[str], object]] = {
     "locate": as_region,
     "relation": as_region,
     "presence": as_bool,
-    "count": as_number,
-    "measure": as_number,
+    "count": as_span,
+    "measure": as_span,
 }
-_UNSURE = 0.45  # the most confidence that an `unsure` answer claims
+_LEAST_AGREEMENT = 0.38  # the cosine of 67.5 degrees: the next direction of eight, but no further
+_CHOICE_TOLERANCE = 0.25  # of a measure
+_ROUGH_COUNT_CONFIDENCE = 0.2
 _OUTLINE_ERROR = 0.3  # of a length that is read from an outline
 
 
@@ -35,28 +39,20 @@ def settle(outcome: Outcome) -> Answer:
         answer = _presence(outcome)
     elif plan.intent == "count":
         answer = _count(outcome)
-    elif not all(map(outcome.best, outcome.essential)):
+    elif not all(map(outcome.best, outcome.plan.essential)):
         answer = missing(outcome)
     else:
-        answer = {"locate": _locate, "relation": _relation, "measure": _measure}[plan.intent](
-            outcome
-        )
-        answer = qualified(answer, outcome)
-    answer.notes += outcome.notes()
-    if plan.unchecked and answer.status != "not_found":
-        answer.notes += [f"The condition '{words}' was not checked." for words in plan.unchecked]
-        answer.status = "unsure"
-    if answer.status == "unsure":
-        answer.confidence = min(answer.confidence, _UNSURE)
-    return answer
+        compute = {"locate": _locate, "relation": _relation, "measure": _measure}[plan.intent]
+        answer = qualified(compute(outcome), outcome)
+    return outcome.annotate(answer)
 
 
 def missing(outcome: Outcome) -> Answer:
     """The answer when something that the question rests on was not found."""
-    lost = [thing for thing in outcome.essential if not outcome.best(thing)]
+    lost = [thing for thing in outcome.plan.essential if not outcome.best(thing)]
     names = " or ".join(thing.phrase for thing in lost)
     absent = all(map(outcome.is_absent, lost))
-    found = [thing for thing in outcome.essential if thing not in lost]
+    found = [thing for thing in outcome.plan.essential if thing not in lost]
     text = f"No {names} was found." if absent else f"No clear {names} was found."
     answer = Answer(
         text=" ".join([text, *(_whereabouts(outcome, thing) for thing in found)]),
@@ -67,27 +63,26 @@ def missing(outcome: Outcome) -> Answer:
     )
     hints = outcome.searches[lost[0]].findings
     if outcome.plan.intent == "locate" and outcome.plan.choices and not absent and hints:
-        answer.value = _choice_of_place(outcome, hints[0])
+        _pick_place(answer, outcome, hints[0])
     return answer
 
 
 def qualified(answer: Answer, outcome: Outcome) -> Answer:
     """Own up when what was found is not quite what was asked for."""
-    for thing in outcome.essential:
+    for thing in outcome.plan.essential:
         if outcome.best(thing) and not outcome.is_as_asked(thing):
             doubt = f"No {outcome.wanted(thing)} was confirmed; this is the closest match."
-            answer.text, answer.status = f"{doubt} {answer.text}", "unsure"
-            answer.confidence = min(answer.confidence, _UNSURE)
+            answer.text = f"{doubt} {answer.text}"
+            answer.doubt()
     return answer
 
 
 def _locate(outcome: Outcome) -> Answer:
-    things, (best, *_) = outcome.plan.targets, _best(outcome)
-    return _answered(
-        outcome,
-        " ".join(_whereabouts(outcome, thing) for thing in things),
-        _choice_of_place(outcome, best) if outcome.plan.choices else outcome.cell(best.box),
-    )
+    best = _best(outcome)[0]
+    text = " ".join(_whereabouts(outcome, thing) for thing in outcome.plan.targets)
+    answer = _answered(outcome, text, outcome.cell(best.box))
+    _pick_place(answer, outcome, best)
+    return answer
 
 
 def _presence(outcome: Outcome) -> Answer:
@@ -97,98 +92,87 @@ def _presence(outcome: Outcome) -> Answer:
     present = not lacking if plan.needs_all else bool(there)
     chances = [searches[thing].confidence for thing in plan.targets]
     chance = prod(chances) if plan.needs_all else max(chances)
-    value = _choose(plan, as_bool, lambda meaning: meaning != present) if plan.choices else present
-    if present:
-        places = " ".join(_whereabouts(outcome, thing, "There is {a} {name}") for thing in there)
-        evidence = outcome.evidence(there, fitting_only=True)
-        return Answer(
-            text=f"Yes. {places}",
-            value=value,
-            status="answered",
-            confidence=chance,
-            evidence=evidence,
-        )
-    absent = all(map(outcome.is_absent, lacking))
     names = " or ".join(map(outcome.wanted, lacking))
-    return Answer(
-        text=f"No, no {names} was found." if absent else f"Probably not: no {names} was confirmed.",
-        value=value,
-        status="not_found" if absent else "unsure",
-        confidence=1 - chance,
+    status: Status
+    if present:
+        status, verdict = "answered", "Yes."
+    elif all(map(outcome.is_absent, lacking)):
+        status, verdict = "not_found", f"No: found no {names}."
+    else:
+        status, verdict = "unsure", f"Probably not: could confirm no {names}."
+    placed = "".join(f" {anchor.words}," for anchor in plan.conditions)
+    places = (_whereabouts(outcome, thing, "There is {a} {name}" + placed) for thing in there)
+    answer = Answer(
+        text=" ".join([verdict, *places]),
+        value=present,
+        status=status,
+        confidence=chance if present else 1 - chance,
+        evidence=outcome.evidence(there) + (outcome.anchor_evidence() if there else []),
     )
+    _pick(answer, plan, as_bool, lambda meaning: (meaning != present, 0))
+    return answer
 
 
 def _count(outcome: Outcome) -> Answer:
     plan = outcome.plan
     evidence = outcome.evidence(plan.targets, fitting_only=True)
     count, names = len(evidence), " or ".join(map(outcome.wanted, plan.targets))
-    value = _choose(plan, as_number, lambda number: abs(number - count)) if plan.choices else count
-    if all(map(outcome.is_absent, plan.targets)):
-        chance = prod(1 - outcome.searches[thing].confidence for thing in plan.targets)
-        zero = value if as_number(str(value)) == 0 else none_of_them(plan.choices)
-        return Answer(
-            text=f"No {names} was found.", value=zero, status="not_found", confidence=chance
-        )
-    places = "place shows" if count == 1 else "places show"
-    return Answer(
-        text=f"{count} {places} {_article(names)} {names}.",
-        value=value,
-        status="unsure",
-        confidence=0.2,
-        evidence=evidence,
-        notes=["This counts the clearest places. Neighbours may share a box, so expect more."],
-    )
+    chance = prod(1 - outcome.searches[thing].confidence for thing in plan.targets)
+    answer = Answer(text=f"Found no {names}.", value=count, status="not_found", confidence=chance)
+    if not all(map(outcome.is_absent, plan.targets)):
+        places = "place shows" if count == 1 else "places show"
+        answer.text, answer.evidence = f"{count} {places} {_article(names)} {names}.", evidence
+        answer.confidence = _ROUGH_COUNT_CONFIDENCE
+        answer.doubt("This counts the clearest places. Neighbours may share a box, so expect more.")
+    _pick_number(answer, plan, count, tolerance=0)
+    return answer
 
 
 def _relation(outcome: Outcome) -> Answer:
     raster, plan = outcome.raster, outcome.plan
     end, start = (finding.box.centre for finding in _pair(outcome))
-    way = Region.towards(*heading(raster, start, end, compass=False)).words
-    value = {"top": "above", "bottom": "below"}.get(way, way)
-    text = value if value != way else f"to the {way} of"
-    text = f"The {plan.targets[0].phrase} is {text} the {outcome.essential[-1].phrase}"
+    way = Region.towards(*heading(raster, start, end, compass=False)).as_direction
+    text = f"The {plan.targets[0].phrase} is {way} the {plan.essential[-1].phrase}"
     if raster.georeference:
         compass = Region.towards(*heading(raster, start, end, compass=True))
         text += f" (to its {compass.model_copy(update={'compass': True}).words})"
-    if plan.choices:
-        value = _choose(plan, as_region, lambda named: -agreement(raster, start, end, named))
-    return _answered(outcome, f"{text}, {outcome.place(_pair(outcome)[0].box)}.", value)
+    value = way.removeprefix("to the ").removesuffix(" of")
+    answer = _answered(outcome, f"{text}, {outcome.place(_pair(outcome)[0].box)}.", value)
+
+    def misfit(named: Region) -> tuple[bool, float]:
+        cosine = agreement(raster, start, end, named)
+        return cosine < (_LEAST_AGREEMENT if len(plan.choices) > 2 else 0), -cosine
+
+    _pick(answer, plan, as_region, misfit)
+    return answer
 
 
 def _measure(outcome: Outcome) -> Answer:
     raster, plan, best = outcome.raster, outcome.plan, _best(outcome)[0]
-    name, shape = plan.targets[0].phrase, best.shape
+    shape, squared = best.shape, plan.measure == "area"
     if plan.measure == "distance":
-        end, start = (finding.box.centre for finding in _pair(outcome))
-        size, metres = distance(raster, start, end)
-        form = f"from the {outcome.essential[-1].phrase}, centre to centre"
-    elif plan.measure == "area":
+        size, metres = distance(raster, *(finding.box.centre for finding in _pair(outcome)))
+        form = f"from the {plan.essential[-1].phrase}, centre to centre"
+    elif squared:
         x, y = best.box.centre
-        (across, metres), (down, _) = (
-            distance(raster, (x, y), p) for p in ((x + 1, y), (x, y + 1))
-        )
+        across, metres = distance(raster, (x, y), (x + 1, y))
+        down, _ = distance(raster, (x, y), (x, y + 1))
         size, form = (shape.area if shape else best.box.area) * across * down, "in area"
     else:
         assert shape, "every finding that is strong enough to show has been outlined"
-        size, metres = distance(
-            raster, *(shape.length if plan.measure == "length" else shape.width)
-        )
-        form = "long" if plan.measure == "length" else "wide"
-    squared = plan.measure == "area"
+        line, form = (shape.length, "long") if plan.measure == "length" else (shape.width, "wide")
+        size, metres = distance(raster, *line)
     unit = ("m" if metres else "px") + "2" * squared
     size = float(f"{size:.3g}")
-    value = _choose(plan, as_number, lambda number: abs(number - size)) if plan.choices else size
-    text = f"The {name} is about {size:,.10g} {unit} {form}. It is {outcome.place(best.box)}."
-    answer = _answered(outcome, text, value, unit=unit)
+    text = f"The {plan.targets[0].phrase} is about {size:,.10g} {unit} {form}."
+    answer = _answered(outcome, f"{text} It is {outcome.place(best.box)}.", size, unit=unit)
     if not metres:
         answer.notes.append("The image is not georeferenced, so this is in pixels.")
     if plan.measure != "distance":
         error = _OUTLINE_ERROR * (1 + squared)
-        answer.status, answer.range = (
-            "unsure",
-            (round(size * (1 - error)), round(size * (1 + error))),
-        )
-        answer.notes.append("The size is read from a rough outline.")
+        answer.range = round(size * (1 - error)), round(size * (1 + error))
+        answer.doubt("The size is read from a rough outline.")
+    _pick_number(answer, plan, size, _CHOICE_TOLERANCE)
     return answer
 
 
@@ -198,13 +182,13 @@ def _answered(outcome: Outcome, text: str, value: object, **more: Any) -> Answer
         value=value,
         status="answered",
         confidence=prod(finding.confidence for finding in _best(outcome)),
-        evidence=outcome.evidence(outcome.essential),
+        evidence=outcome.evidence(outcome.plan.essential) + outcome.anchor_evidence(),
         **more,
     )
 
 
 def _best(outcome: Outcome) -> list[Finding]:
-    return [outcome.searches[thing].found[0] for thing in outcome.essential]
+    return [outcome.searches[thing].found[0] for thing in outcome.plan.essential]
 
 
 def _pair(outcome: Outcome) -> tuple[Finding, Finding]:
@@ -221,19 +205,41 @@ def _whereabouts(outcome: Outcome, thing: Target, opening: str = "The {name} is"
     return f"{start} {outcome.place(best.box)}{more if others else ''}."
 
 
-def _choice_of_place(outcome: Outcome, finding: Finding) -> str:
+def _pick_place(answer: Answer, outcome: Outcome, finding: Finding) -> None:
     point = outcome.raster.bounds.fraction_at(finding.box.centre)
 
-    def misfit(region: Region) -> tuple[bool, float]:
-        box = as_viewed(region, outcome.raster).box
-        return not box.holds(point), dist(point, box.centre)
+    def misfit(named: Region) -> tuple[bool, float]:
+        region = as_viewed(named, outcome.raster)
+        return not region.search_box.holds(point), dist(point, region.box.centre)
 
-    return _choose(outcome.plan, as_region, misfit)
+    _pick(answer, outcome.plan, as_region, misfit)
 
 
-def _choose(plan: Plan, read: Callable[[str], Any], misfit: Callable[[Any], Any]) -> str:
-    understood = meanings(plan.choices, read)
-    return min(understood, key=lambda choice: misfit(understood[choice]))
+def _pick_number(answer: Answer, plan: Plan, number: float, tolerance: float) -> None:
+    def misfit(span: tuple[float, float]) -> tuple[bool, float]:
+        gap = max(span[0] - number, number - span[1], 0)
+        return gap > tolerance * number, gap
+
+    _pick(answer, plan, as_span, misfit)
+
+
+def _pick(
+    answer: Answer,
+    plan: Plan,
+    read: Callable[[str], T | None],
+    misfit: Callable[[T], tuple[bool, float]],
+) -> None:
+    """Make the value the choice that fits best. `misfit` gives: is it wrong, and by how much."""
+    if not plan.choices:
+        return
+    misfits = {choice: misfit(meaning) for choice, meaning in meanings(plan.choices, read).items()}
+    answer.value = nearest = min(misfits, key=misfits.__getitem__)
+    if misfits[nearest][0]:
+        # A rough figure is no ground for ruling out every choice.
+        if answer.status != "unsure" and (none := none_of_them(plan.choices)):
+            answer.value = none
+        else:
+            answer.doubt("None of the choices fits what was found; this one is the nearest.")
 
 
 def _article(name: str) -> str:

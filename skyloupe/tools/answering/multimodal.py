@@ -12,7 +12,7 @@ from skyloupe.core.regions import Region
 from skyloupe.imagery.colour import colours_named, support
 from skyloupe.imagery.raster import Raster
 from skyloupe.prompts import prompt
-from skyloupe.tools.answering.choices import as_bool, as_number, bare, chosen_in, lettered
+from skyloupe.tools.answering.choices import affirmed, as_bool, as_number, bare, chosen_in, lettered
 from skyloupe.tools.answering.geometry import missing, qualified
 from skyloupe.tools.answering.outcome import Outcome
 from skyloupe.tools.places import as_viewed
@@ -27,8 +27,9 @@ _CONTEXT = 0.2  # of a box's longer side, added all round its crop
 _MIN_CROP_PX = 64
 _MAX_VALUE_CHARS = 60
 # Servers give no reliable probability for a reply, so these are fixed, and not calibrated.
-_MODEL_CONFIDENCE, _UNSURE_CONFIDENCE, _MEASURED_CONFIDENCE = 0.6, 0.3, 0.85
+_MODEL_CONFIDENCE, _MEASURED_CONFIDENCE = 0.6, 0.85
 _FAIR_COLOUR = 0.5  # of the support that the object's main colour has
+_YES_OR_NO = re.compile(r"\W*(?:is|are|was|were|do|does|did|has|have)\b(?!.* or )", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -42,48 +43,50 @@ def answer_from_cues(
 ) -> Answer:
     """The model's own answer, unchecked, as the `imagerag` and `direct` methods take it."""
     reply = ask_model(kit, raster, question, plan, [(cue.label, cue.box) for cue in cues])
-    return _as_answer(reply, plan, cues)
+    return _as_answer(reply, question, plan, cues)
 
 
 def answer_from_outcome(kit: Toolkit, question: str, outcome: Outcome) -> Answer:
     """The model's answer on what was found, held to what was measured."""
     plan, raster = outcome.plan, outcome.raster
-    lost = [thing for thing in outcome.essential if not outcome.best(thing)]
+    found = {thing: best for thing in plan.essential if (best := outcome.best(thing))}
+    lost = [thing for thing in plan.essential if thing not in found]
     # An open question's target is only a guess at what it is about, so the model still sees it.
     if lost and plan.intent != "describe" and all(map(outcome.is_absent, lost)):
         answer = missing(outcome)
         if answer.value or not plan.choices:
-            answer.notes += outcome.notes()
-            return answer
+            return outcome.annotate(answer)
 
-    evidence = outcome.evidence(outcome.essential)
+    evidence = outcome.evidence(plan.essential)
     # The small model mixes up several crops of one thing.
-    most = len(outcome.essential) - len(lost) if kit.chats.built_in else len(evidence)
+    most = len(found) if kit.chats.built_in else len(evidence)
     crops = [(cue.label, _with_context(cue.box, raster.bounds)) for cue in evidence[:most]]
     if plan.region and not crops:
         crops = [("part asked about", raster.bounds.part(as_viewed(plan.region, raster).box))]
-    best = outcome.best(plan.targets[0]) if plan.targets else None
-    shares = best.shape.colours if best and best.shape and plan.intent == "colour" else None
-    facts = [f"no clear {thing.phrase} was found" for thing in lost if not kit.chats.built_in]
-    if shares:
-        facts.append(f"the {plan.targets[0].name} is mostly {max(shares, key=shares.__getitem__)}")
+    colours = {
+        thing.name: best.shape.colours
+        for thing, best in found.items()
+        if plan.intent == "colour" and best.shape
+    }
+    facts = [f"the {name} is mostly {_main(shares)}" for name, shares in colours.items()]
+    if not kit.chats.built_in:  # the small model would only repeat these
+        facts += [f"no clear {thing.phrase} was found" for thing in lost]
     reply = ask_model(kit, raster, question, plan, crops[: kit.settings.max_crops], facts)
 
-    answer = _as_answer(reply, plan, evidence)
-    answer.notes += outcome.notes()
-    if best and shares:
-        _hold_to_colours(answer, plan, shares, outcome.place(best.box))
-    elif best:
-        answer.text += f" (The {plan.targets[0].name} is {outcome.place(best.box)}.)"
-    answer.confidence *= prod(cue.score for cue in evidence[:1])
+    answer = _as_answer(reply, question, plan, evidence)
+    if colours:
+        _hold_to_colours(answer, plan, colours)
+    elif found and plan.intent in ("locate", "presence", "relation", "count", "measure"):
+        answer.doubt("The model chose; these choices could not be checked against the boxes.")
+    answer.text += "".join(
+        f" The {thing.name} is {outcome.place(best.box)}." for thing, best in found.items()
+    )
+    answer.confidence *= prod(best.confidence for best in found.values())
     if lost:
         names = " or ".join(thing.phrase for thing in lost)
-        answer.text = f"No clear {names} was found. From the wider view alone: {answer.text}"
-        answer.status, answer.confidence = "unsure", min(answer.confidence, _UNSURE_CONFIDENCE)
-    if plan.unchecked and evidence:
-        answer.status, answer.confidence = "unsure", min(answer.confidence, _UNSURE_CONFIDENCE)
-        answer.notes += [f"The crop was chosen without checking '{c}'." for c in plan.unchecked]
-    return qualified(answer, outcome)
+        answer.text = f"No clear {names} was found, so this is a guess. {answer.text}"
+        answer.doubt()
+    return outcome.annotate(qualified(answer, outcome))
 
 
 def ask_model(
@@ -123,53 +126,64 @@ def ask_model(
     return Reply(last.strip() or text, thought if reasoning else None)
 
 
-def _as_answer(reply: Reply, plan: Plan, evidence: list[Evidence]) -> Answer:
+def _as_answer(reply: Reply, question: str, plan: Plan, evidence: list[Evidence]) -> Answer:
     text = reply.text
     value: bool | int | float | str | None
+    has_form = True
     if plan.choices:
         value = chosen_in(text, plan.choices)
         text = bare(value) if value else text
     elif plan.intent in ("count", "measure"):
         value = as_number(text)
         value = int(value) if value is not None and plan.intent == "count" else value
-    elif (value := as_bool(text)) is None and plan.intent != "presence":
-        value = text.rstrip(".") if len(text) <= _MAX_VALUE_CHARS else None
-    understood = value is not None or not (plan.choices or plan.intent in ("count", "presence"))
-    return Answer(
+    elif plan.intent == "presence" or _YES_OR_NO.match(question):
+        value = as_bool(text)
+    else:
+        value, has_form = text.rstrip(".") if len(text) <= _MAX_VALUE_CHARS else None, False
+    answer = Answer(
         text=text if text.endswith((".", "!", "?")) else f"{text}.",
         value=value,
-        status="answered" if understood else "unsure",
-        notes=[] if understood else ["The model's reply was not in the form asked for."],
-        confidence=_MODEL_CONFIDENCE if understood else _UNSURE_CONFIDENCE,
+        status="answered",
+        confidence=_MODEL_CONFIDENCE,
         evidence=evidence,
         reasoning=reply.reasoning,
     )
+    if has_form and value is None:
+        answer.doubt("The model's reply was not in the form asked for.")
+    return answer
 
 
-def _hold_to_colours(answer: Answer, plan: Plan, shares: dict[str, float], place: str) -> None:
+def _hold_to_colours(answer: Answer, plan: Plan, colours: dict[str, dict[str, float]]) -> None:
     """Keep the model's colour if the object's pixels bear it out; if not, go by the pixels."""
+    (name, shares), *others = colours.items()
+    if others:  # a reply's colours cannot be told apart by object
+        answer.text = " ".join(f"The {n} is {_main(s)}." for n, s in colours.items())
+        if plan.choices:
+            answer.doubt("The model chose; the choice was not checked against the pixels.")
+        else:
+            answer.value = ", ".join(map(_main, colours.values()))
+        return
 
     def backing(words: object) -> float:
         named = colours_named(str(words))
         return sum(support(shares, colour) for colour in named) / len(named) if named else 0
 
     measured = max(plan.choices or shares, key=backing)
-    said = answer.value if plan.choices else " and ".join(colours_named(answer.text))
     if not backing(measured):
-        answer.status, answer.confidence = "unsure", _UNSURE_CONFIDENCE
-        main = max(shares, key=shares.__getitem__)
-        answer.notes.append(f"The pixels are mostly {main}, which is not among the choices.")
+        answer.doubt(f"The pixels are mostly {_main(shares)}, which is not among the choices.")
         return
-    if backing(said) >= _FAIR_COLOUR * backing(measured):
-        answer.value, answer.confidence = said, _MEASURED_CONFIDENCE
+    offered = [answer.value] if plan.choices else colours_named(affirmed(answer.text))
+    if fair := [str(one) for one in offered if backing(one) >= _FAIR_COLOUR * backing(measured)]:
+        answer.value, answer.confidence = " and ".join(fair), _MEASURED_CONFIDENCE
     else:
         answer.notes.append(f"The model said '{answer.text}', which the pixels do not bear out.")
         answer.value, answer.confidence = measured, _MODEL_CONFIDENCE
-    colour = bare(str(answer.value)).rstrip(".").lower()
-    answer.text, answer.status = (
-        f"The {plan.targets[0].name} is {colour}. It is {place}.",
-        "answered",
-    )
+    answer.text = f"The {name} is {bare(answer.value).rstrip('.').lower()}."
+    answer.status = "answered"
+
+
+def _main(shares: dict[str, float]) -> str:
+    return max(shares, key=shares.__getitem__)
 
 
 def _with_context(box: Box, bounds: Box) -> Box:

@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 
-from skyloupe.core.answer import Evidence
+from skyloupe.core.answer import Answer, Evidence
 from skyloupe.core.findings import ABSENT, CONFIDENT, Finding, Search
 from skyloupe.core.geometry import Box
-from skyloupe.core.plan import Anchor, Plan, Target
+from skyloupe.core.plan import Plan, Target
 from skyloupe.core.regions import Region
 from skyloupe.imagery.colour import COLOUR_WORDS
 from skyloupe.imagery.raster import Raster
-
-_RELATION_WORDS = {"near": "near", "inside": "in or on", "above": "above", "below": "below"}
+from skyloupe.tools.places import is_placed
 
 
 @dataclass(frozen=True)
@@ -18,15 +17,6 @@ class Outcome:
     raster: Raster
     plan: Plan
     searches: dict[Target, Search]
-
-    @property
-    def reference(self) -> Target | None:
-        """The thing to measure or to look from."""
-        return next((a.target for a in self.plan.anchors if a.relation == "from"), None)
-
-    @property
-    def essential(self) -> list[Target]:
-        return list(dict.fromkeys(filter(None, [*self.plan.targets, self.reference])))
 
     def shown(self, thing: Target) -> list[Finding]:
         """The best place, and the others that are too strong to leave out."""
@@ -51,15 +41,21 @@ class Outcome:
             for rank, finding in enumerate(self.shown(thing))
             if finding.fits or not fitting_only
         ]
-        return [
-            Evidence(
-                label=thing.phrase if finding.fits else thing.name,
-                score=round(finding.confidence, 3),
-                box=finding.box,
-                lonlat=self.raster.lonlat(finding.box.centre),
-            )
-            for _, thing, finding in sorted(ranked, key=lambda entry: entry[0])
-        ]
+        ranked.sort(key=lambda entry: entry[0])
+        return [self._evidence(thing, finding) for _, thing, finding in ranked]
+
+    def anchor_evidence(self) -> list[Evidence]:
+        """The things that the best target was placed by, so that the placing can be checked."""
+        best = self.best(self.plan.targets[0])
+        bearing = (
+            [
+                self._evidence(anchor.target, finding)
+                for finding in self.searches[anchor.target].found
+                if best and is_placed(self.raster, best.box, anchor, finding.box)
+            ]
+            for anchor in self.plan.conditions
+        )
+        return [found[0] for found in bearing if found]
 
     def cell(self, box: Box) -> str:
         return Region.cell(self.raster.bounds.fraction_at(box.centre)).words
@@ -79,19 +75,33 @@ class Outcome:
         """The thing with all its conditions: "red boat near the pier in the upper left"."""
         words = [thing.phrase]
         if thing in self.plan.targets:
-            words += [_condition(a) for a in self.plan.anchors if a.relation != "from"]
+            words += [anchor.words for anchor in self.plan.conditions]
         if thing.region:
             words.append(f"in the {thing.region.words} of the image")
         return " ".join(words)
 
-    def notes(self) -> list[str]:
-        notes = [note for thing in self.essential for note in self._notes_on(thing)]
-        notes += [
-            f"The {anchor.target.phrase} was not found, so '{_condition(anchor)}' is unconfirmed."
-            for anchor in self.plan.anchors
-            if anchor.relation != "from" and not self.best(anchor.target)
+    def annotate(self, answer: Answer) -> Answer:
+        """Add to an answer all that limits it, and doubt it if that could change it."""
+        plan = self.plan
+        answer.notes += [note for thing in plan.essential for note in self._notes_on(thing)]
+        answer.notes += [
+            f"The {anchor.target.phrase} was not found, so '{anchor.words}' is unconfirmed."
+            for anchor in plan.conditions
+            if not self.best(anchor.target)
         ]
-        return notes
+        answer.notes += [f"The search did not check '{words}'." for words in plan.unchecked]
+        # Where there is no such thing at all, no further condition can matter.
+        if answer.status == "unsure" or (plan.unchecked and answer.evidence):
+            answer.doubt()
+        return answer
+
+    def _evidence(self, thing: Target, finding: Finding) -> Evidence:
+        return Evidence(
+            label=thing.phrase if finding.fits else thing.name,
+            score=round(finding.confidence, 3),
+            box=finding.box,
+            lonlat=self.raster.lonlat(finding.box.centre),
+        )
 
     def _notes_on(self, thing: Target) -> list[str]:
         search, notes = self.searches[thing], []
@@ -112,8 +122,3 @@ class Outcome:
         if unmeasured := " ".join([*looks, thing.detail]).strip():
             notes.append(f"'{unmeasured}' guided the search, but was not checked by itself.")
         return notes
-
-
-def _condition(anchor: Anchor) -> str:
-    relation = _RELATION_WORDS.get(anchor.relation, f"{anchor.relation} of")
-    return f"{relation} the {anchor.target.phrase}"

@@ -14,7 +14,8 @@ _WE = "(?:i|you|we|one)"
 _VERSUS = (
     "(?:relative to|in relation to|with respect to|compared (?:to|with)|(?:as )?seen from|from)"
 )
-_WAY = "(?:to the |on the )?(?:left|right|above|below|north|south|east|west)"
+_SIDE = "(?:left|right|above|below|north|south|east|west)"
+_WAY = "(?:to the |on the )?(?:(?:north|south|upper|lower) )?" + _SIDE
 _BESIDE = f"(?:{_WAY} of|next to|close to|near|beside|above|below|inside)"
 _COLOUR = f"(?:{'|'.join(COLOUR_WORDS)})"
 _PART = "(?:part|corner|quadrant|side|area|half|region|section|portion|quarter)"
@@ -87,6 +88,7 @@ _PATTERNS: list[tuple[Intent, Measure | None, list[str]]] = [
         None,
         [
             f"^{BE} there {_A}",
+            f"^{BE} the {_A} (?P<colour>{_COLOUR})",
             f"^(?:do|can|could|did) {_WE} (?:see|spot|have|find|make out|notice|detect) {_A}",
             f"^(?:{BE}|does|do|has|have) (?:{_THIS} )?(?:{_CONTAINS}) {_A}",
             f"^(?:{BE} (?=(?:any|an?|some) )|(?=any )){_A}",

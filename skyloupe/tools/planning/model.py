@@ -11,6 +11,7 @@ from skyloupe.core.plan import Anchor, Intent, Measure, Plan, Relation, Target
 from skyloupe.core.regions import Region
 from skyloupe.prompts import prompt
 from skyloupe.tools.planning.regions import read_region
+from skyloupe.tools.planning.rules import plan_by_rules
 from skyloupe.tools.planning.words import normalise, singular
 
 if TYPE_CHECKING:
@@ -38,6 +39,14 @@ class DraftThing(BaseModel):
 
 class DraftAnchor(DraftThing):
     relation: Relation
+    direction: str = ""
+
+    def anchor(self, region: Region | None) -> Anchor:
+        way = read_region(normalise(self.direction)) if self.relation == "towards" else None
+        if self.relation == "towards" and not way:
+            raise ValueError("the relation 'towards' needs a direction, such as 'north' or 'left'")
+        target = self.target(None if self.relation == "from" else region)
+        return Anchor(relation=self.relation, target=target, direction=way)
 
 
 class Draft(BaseModel):
@@ -79,16 +88,18 @@ def _checked(draft: Draft, question: str, choices: list[str]) -> Plan:
     if needs_reference != any(anchor.relation == "from" for anchor in draft.anchors):
         raise ValueError("a relation or a distance, and nothing else, has an anchor 'from'")
     region = read_region(normalise(draft.region or ""))
+    if draft.region and not region:
+        raise ValueError(f"'{draft.region}' is no part of the image; make it an anchor")
+    # What the rules notice is there in the question, even if the model passed over it.
+    noticed = plan_by_rules(question)
+    region = region or noticed.region
     return Plan(
         intent=draft.intent,
         targets=[thing.target(region) for thing in draft.targets],
         needs_all=draft.needs_all,
         region=region,
-        anchors=[
-            Anchor(relation=a.relation, target=a.target(None if a.relation == "from" else region))
-            for a in draft.anchors
-        ],
+        anchors=[anchor.anchor(region) for anchor in draft.anchors],
         measure=draft.measure if draft.intent == "measure" else None,
         choices=choices,
-        unchecked=draft.unchecked,
+        unchecked=draft.unchecked or noticed.unchecked,
     )

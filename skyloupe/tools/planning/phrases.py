@@ -5,20 +5,16 @@ from dataclasses import dataclass, field
 
 from skyloupe.core.plan import Anchor, Relation, Target
 from skyloupe.imagery.colour import COLOUR_WORDS
+from skyloupe.tools.planning.regions import read_region
 from skyloupe.tools.planning.words import FRAME, singular
 
-_SIDE = r"(?:(?:to|on|at) the )?{0}(?: hand)?(?: side)? of"
+_WAY = r"(?:left|right|north|south|east|west)"
 _RELATIONS: dict[Relation, str] = {
-    "left": _SIDE.format("left"),
-    "right": _SIDE.format("right"),
-    "north": _SIDE.format("north"),
-    "south": _SIDE.format("south"),
-    "east": _SIDE.format("east"),
-    "west": _SIDE.format("west"),
-    "above": "above",
-    "below": "below|under|beneath",
+    "towards": rf"(?:(?:to|on|at) the )?(?:(?:north|south|upper|lower) )?{_WAY}"
+    "(?: hand)?(?: side)? of|above|below",
     "near": "next to|near(?: to)?|close to|beside|by|adjacent to|along(?:side)?|around|across|over"
-    "|surrounding|surrounded by|in front of|behind|between|among|amidst|crossing(?= the)|spanning",
+    "|surrounding|surrounded by|in front of|behind|under|beneath|among|amidst"
+    "|crossing(?= the)|spanning",
     "inside": r"(?:in|on|at) the (?:\w+ ){1,3}of|in|inside(?: of)?|within|on(?: top of)?|at",
 }
 _RELATION = re.compile(
@@ -26,15 +22,19 @@ _RELATION = re.compile(
     + "|".join(f"(?P<{name}>{words})" for name, words in _RELATIONS.items())
     + r") (?!it\b|them\b)"
 )
+_NUMBER = "one|two|three|four|five|six|seven|eight|nine|ten"
 # Conditions that appearance cannot settle: a ranking, a number, a negation.
 _UNCHECKED = re.compile(
     r"(?<![\w-])(?:(?:nearest|closest|farthest|furthest) (?:to|from) .*"
     r"|(?:larg|bigg|small|long|short|tall|wid|near|clos|farth|furth|high|dark|bright)est"
     r"|(?:\w+most|first|second|third|fourth|fifth|last)"
     r"|(?:counted )?from (?:the )?(?:top|bottom|left|right)(?: to (?:the )?\w+)?"
-    r"|(?:(?:that|which) (?:is|are) )?(?:not|without|except|excluding|other than|with no)\b.*"
-    r"|(?:within|over|under|at least|at most|exactly|\w+ than) (?:[\d.]+|two|three|four|five|ten)"
-    r"(?: ?(?:m|km|ft|px|met(?:er|re)s?|feet|pixels?)\b(?: long| wide| (?:of|from) .*)?)?)(?![\w-])"
+    r"|(?:(?:that|which) (?:is|are) )?"
+    r"(?:not|without|except|excluding|other than|with no|outside|(?:far|away) from|between)\b.*"
+    r"|(?:in|on|at|near|along) (?:the|an?) (?:corner|edge|border|side)s?$"
+    rf"|(?:within|over|under|at least|at most|exactly|\w+ than) (?:[\d.]+|{_NUMBER})"
+    r"(?: ?(?:m|km|ft|px|met(?:er|re)s?|feet|pixels?)\b(?: long| wide| (?:of|from) .*)?)?"
+    r"|(?:more|fewer|less)(?= .* than)|than .*|only)(?![\w-])"
 )
 _FILLER = re.compile(
     r"(?<![\w-])(?:please|located|situated|positioned|visible|present|shown|anywhere|somewhere"
@@ -42,13 +42,14 @@ _FILLER = re.compile(
     r"|(?:(?:that|which) )?(?:(?:can|do|could) (?:you|i|we) |(?:you|i) can )(?:see|find|count|spot)"
     r"|(?:signs?|evidence|traces?|instances?|examples?) of|(?:in|on) (?:it|this area)$"
     r"|can be (?:seen|found)|(?:are|is) there|there (?:are|is)|there"
-    rf"|does (?:the|this) {FRAME} (?:have|contain|show)|(?:in )?(?:met(?:er|re)s|feet|pixels))"
+    rf"|does (?:the|this) {FRAME} (?:have|contain|show)|"
+    r"in (?:square )?(?:(?:kilo)?met(?:er|re)s|km|m|feet|ft|yards|miles|hectares|acres|pixels))"
     r"(?![\w-])"
 )
 _DETERMINERS = frozenset(
-    "the a an any some all every each this that these those of one two three four five six "
-    "several many is are was were does do has have be".split()
-)
+    "the a an any some all every each this that these those of no several many "
+    "is are was were does do has have be".split()
+) | set(_NUMBER.split("|"))
 _LOOKS = COLOUR_WORDS.keys() | set(
     "big large small little huge tiny long short tall wide narrow bright dark light pale deep "
     "round circular oval elliptical square rectangular triangular hexagonal curved straight "
@@ -60,7 +61,7 @@ _NOUNS_IN_ING = frozenset(
     "building crossing parking swimming landing housing clearing awning railing dwelling "
     "marking shipping cooling mixing running loading playing training".split()
 )
-_VAGUE = re.compile(rf"{FRAME}|thing|object|anything|something|it|them|place|area|kind|type|what")
+_VAGUE = re.compile(r"thing|object|anything|something|it|they|them|place|area|kind|type|what")
 
 
 @dataclass
@@ -82,11 +83,18 @@ def read_phrase(text: str) -> Reading:
     reading.needs_all = " or " not in subject
     reading.targets = [target for part in _conjuncts(subject) if (target := read_target(part))]
     if links and (anchor := read_target(others[0])):
-        link = {"relation": links[0].lastgroup, "target": anchor}
+        relation = links[0].lastgroup
+        way = read_region(links[0][0]) if relation == "towards" else None
+        link = {"relation": relation, "target": anchor, "direction": way}
         reading.anchors.append(Anchor.model_validate(link))
     if len(links) > 1:
         reading.unchecked.append(_tidy(text[links[1].start() :]))
     return reading
+
+
+def quantity(text: str) -> list[str]:
+    """The number that `text` starts with, as in "three ships" or "no ships", if it has one."""
+    return re.findall(rf"^(?!one )(?:\d+|no|{_NUMBER})(?= )", text)
 
 
 def read_target(text: str) -> Target | None:
@@ -101,7 +109,11 @@ def read_target(text: str) -> Target | None:
     name, detail = singular(" ".join(words[:cut])), words[cut:]
     while detail and detail[-1] in _DETERMINERS | _STATES | {"which", "and"}:
         detail.pop()
-    if not name or (_VAGUE.fullmatch(name) and not attributes and not detail):
+    if (
+        not name
+        or re.match(rf"{FRAME}\b", name)
+        or (_VAGUE.fullmatch(name) and not attributes + detail)
+    ):
         return None
     return Target(name=name, attributes=tuple(attributes), detail=" ".join(detail))
 

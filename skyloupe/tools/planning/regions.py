@@ -20,6 +20,7 @@ _GLUE = rf"(?:the|this|far|very|extreme|of|{_PREPOSITION})"
 # Direction words, with whatever joins them: "in the middle of the left edge of the picture".
 _RUN = re.compile(
     rf"(?<![\w-])(?P<lead>(?:{_PREPOSITION} )?(?:the )?(?:(?:far|very|extreme|area) )?)"
+    r"(?!(?<=\w )(?<!the )(?<!in )(?<!at )(?<!very )cent(?:er|re)\b)"  # not "shopping center"
     rf"{_DIRECTION}(?: (?:{_GLUE} |{FRAME} )*?(?:{_DIRECTION}|{_PART})(?![\w-]))*"
     rf"(?P<frame> (?:of |in )?{_FRAME})?(?![\w-])"
 )
@@ -70,9 +71,11 @@ def read_region(text: str) -> Region | None:
 
 
 def _names_a_region(run: re.Match[str]) -> bool:
+    before, after = run.string[: run.start()], run.string[run.end() :]
+    if re.search(r"\b(?:not|except|excluding|outside|than|but|from)(?: of)? $", before):
+        return False
     if run["frame"]:
         return True
-    before, after = run.string[: run.start()], run.string[run.end() :]
     directions = re.findall(rf"\b{_DIRECTION}\b", run[0])
     if after.startswith(" of ") or {"above", "below", "up", "down"} & set(directions):
         return False

@@ -5,7 +5,7 @@ import re
 from skyloupe.core.plan import Anchor, Intent, Measure, Plan
 from skyloupe.core.regions import Region
 from skyloupe.tools.planning.forms import BE, FORMS
-from skyloupe.tools.planning.phrases import Reading, read_phrase
+from skyloupe.tools.planning.phrases import quantity, read_phrase
 from skyloupe.tools.planning.regions import take_regions
 from skyloupe.tools.planning.words import normalise
 
@@ -18,54 +18,70 @@ _QUESTION_WORD = re.compile(
     r"\b(?:what|which|who|why|when|how|is|are|was|were|do|does|can|has|have|describe|explain"
     r"|summari[sz]e|caption|list|about)\b"
 )
-
-
 _ASKING = re.compile(
     r"^(?:is|are|do|does|can|has|any|find|show|locate|count|describe|if|whether)\b"
     r"|\b(?:what|which|where|how|is there|are there)\b"
 )
 _ABOUT_THE_REPLY = re.compile(
     r"(?:please |just )*(?:answer|reply|respond|give|provide|return|be brief|explain"
-    r"|yes or no|thank)"
+    r"|yes or no|thank|if (?:so|yes)[ ,]*(?:where|show))"
 )
+_BREAK = re.compile(
+    r"(?<=[?!])\s+|(?<=\w{3}\.)\s+|,? and (?=(?:what|how|where|which|is it|are they|if)\b)"
+)
+_INTRODUCTION = re.compile(r"^.*?\b(?:there (?:is|are|should be)|for|find|see|saw|need|want) ")
 
 
 def plan_by_rules(question: str, choices: list[str] | None = None) -> Plan:
-    main, others = _main_sentence(question)
+    before, main, after = _sentences(question)
     pieces = take_regions(main)
-    regions = [region for _, region in pieces if region]
-    text = _COURTESY.sub("", " ".join(" ".join(piece for piece, _ in pieces).split()).strip(" ,"))
+    text = _without_regions(pieces)
     intent, measure, subject, reference = _match(text)
-    if regions and not pieces[-1][0].strip(" ,") and re.match(rf"{BE} the (?!.* or )", text):
-        intent, subject = "presence", text  # "Is the stadium in the upper left?"
-
-    # A region belongs to the point of reference if it follows it, and else to the whole question.
-    reference_region: Region | None = None
-    if reference and regions:
-        placed = [piece for piece, region in pieces if region]
-        if reference.split()[-1] in placed[-1].split()[-3:] and subject != reference:
-            reference_region = regions.pop()
-    region = regions[-1] if regions else None
-
     reading = read_phrase(subject)
-    anchors = [
-        anchor.model_copy(update={"target": anchor.target.model_copy(update={"region": region})})
-        for anchor in reading.anchors
-    ]
-    other = read_phrase(reference) if reference else Reading()
+    if not reading.targets and before and re.search(r"\b(?:it|they|them|one|any)$", text):
+        reading = read_phrase(_INTRODUCTION.sub("", _without_regions(take_regions(before[-1]))))
+    other = read_phrase(reference)
+    unchecked = [*reading.unchecked, *other.unchecked, *(a.words for a in other.anchors), *after]
+    if intent == "presence":
+        unchecked += quantity(subject)
+
+    regions = [region for _, region in pieces if region]
+    # Earlier sentences are mostly background, but may say where to look.
+    regions = regions or [r for sentence in before for _, r in take_regions(sentence) if r]
+    if pieces[1:] and not pieces[-1][0].strip(" ,") and re.match(f"{BE} the ", text):
+        # "Is the stadium in the upper left?", and with "or the lower right?" it asks where.
+        intent, reading = "presence", read_phrase(text)
+        if len(regions) > 1 and len(reading.targets) == 1:
+            intent, regions = "locate", []
+    anchors = []
     if other.targets:
-        placed_other = other.targets[0].model_copy(update={"region": reference_region})
-        anchors.insert(0, Anchor(relation="from", target=placed_other))
-    unchecked = [*reading.unchecked, *other.unchecked, *others]
-    unchecked += [f"{a.relation} the {a.target.phrase}" for a in other.anchors]
-    if not reading.targets and reading.anchors:
-        # "What is next to the pier?": the pier is the place to look.
-        intent, reading.targets, anchors = "describe", [reading.anchors[0].target], []
-    if not reading.targets or (reference and not other.targets):
+        follows = pieces[1:] and reference.split()[-1] in pieces[-2][0].split()[-3:]
+        anchors = [
+            Anchor(
+                relation="from", target=other.targets[0].within(regions.pop() if follows else None)
+            )
+        ]
+    listed = any(re.match(r"[ ,]*(?:and|or)\b", piece) for piece, _ in pieces[1:-1])
+    if listed and len(regions) == len(reading.targets):
+        places: list[Region | None] = [*regions]  # "a lake in the top and a dam in the bottom"
+    elif listed:
+        unchecked += (
+            ["in the " + " or the ".join(region.words for region in regions)] if regions else []
+        )
+        places = [None] * len(reading.targets)
+    else:
+        places = [regions[-1] if regions else None] * len(reading.targets)
+    region = regions[-1] if regions and not listed else None
+
+    targets = [target.within(place) for target, place in zip(reading.targets, places, strict=True)]
+    anchors += [a.model_copy(update={"target": a.target.within(region)}) for a in reading.anchors]
+    if not targets or (reference and not other.targets):
         intent, measure = "describe", None
+    if not targets and anchors:
+        targets, anchors = [anchors[0].target], []  # "What is next to the pier?": look at the pier
     return Plan(
         intent=intent,
-        targets=[target.model_copy(update={"region": region}) for target in reading.targets],
+        targets=targets,
         needs_all=reading.needs_all,
         region=region,
         anchors=anchors,
@@ -75,31 +91,27 @@ def plan_by_rules(question: str, choices: list[str] | None = None) -> Plan:
     )
 
 
-def _main_sentence(question: str) -> tuple[str, list[str]]:
-    """The sentence that asks, and any further ones that ask or add something."""
-    parts = re.split(
-        r"(?<=[?!.])\s+|,? and (?=(?:what|how|where|which|is it|are they)\b)", question
-    )
-    sentences = [text for part in parts if (text := normalise(part))] or [""]
+def _sentences(question: str) -> tuple[list[str], str, list[str]]:
+    """The sentence that asks, with those before and after it."""
+    sentences = [text for part in _BREAK.split(question) if (text := normalise(part))] or [""]
     sentences = [text for text in sentences if not _ABOUT_THE_REPLY.match(text)] or sentences
-    asking = [text for text in sentences if _ASKING.search(_COURTESY.sub("", text))] or sentences[
-        -1:
-    ]
-    at = sentences.index(asking[0])
-    # What comes before is mostly background, but may say where to look.
-    lead = [
-        f"in the {region.words} ,"
-        for text in sentences[:at]
-        for _, region in take_regions(text)
-        if region
-    ]
-    return " ".join([*lead, asking[0]]), sentences[at + 1 :]
+    asking = (n for n, text in enumerate(sentences) if _ASKING.search(_COURTESY.sub("", text)))
+    at = next(asking, len(sentences) - 1)
+    return sentences[:at], sentences[at], sentences[at + 1 :]
+
+
+def _without_regions(pieces: list[tuple[str, Region | None]]) -> str:
+    kept = (piece for piece, _ in pieces if piece.strip() not in ("and", "or"))
+    return _COURTESY.sub("", " ".join(" ".join(kept).split()).strip(" ,"))
 
 
 def _match(text: str) -> tuple[Intent, Measure | None, str, str]:
+    """The intent, the measure, what is asked about, and its point of reference."""
     for intent, measure, pattern in FORMS:
         if intent == "describe" and not _QUESTION_WORD.search(text):
             return "locate", None, text, ""  # a bare name, as typed into a search box
         if match := re.search(pattern, text):
-            return intent, measure, match["a"], match.groupdict().get("b") or ""
+            groups = match.groupdict("")
+            subject = f"{groups.get('colour', '')} {groups['a']}".strip()
+            return intent, measure, subject, groups.get("b", "")
     return "describe", None, "", ""

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 
-import inflection
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
@@ -13,14 +12,21 @@ FRAME = (
 
 # The words that decide how a question is read. Slips in them are mended; names are left alone.
 _KEY_WORDS = (
-    "the where there what which how many much find show locate count any are this image picture "
-    "color colour left right upper lower bottom middle center centre corner relative contain"
+    "the where there three what which how many much find show locate count any are this image "
+    "picture color colour left right upper lower bottom middle center centre corner relative "
+    "contain"
 ).split()
 _SHORTHAND = {
     "wher": "where", "wheres": "where is", "whats": "what is", "theres": "there is",
-    "were is": "where is", "pls": "please", "plz": "please", "u": "you",
+    "were is": "where is", "pls": "please", "plz": "please", "can u": "can you",
     "nw": "north west", "ne": "north east", "sw": "south west", "se": "south east",
 }  # fmt: skip
+_PLURALS = [
+    (r"(ch|sh|x|ss|\bbus|campus)es$", r"\1"),
+    (r"(whar|shel|roo)ves$", r"\1f"),
+    (r"(?<=\w\w)ies$", "y"),
+    (r"(?<=\w\w)(?<![siu])(?<!\bga)s$", ""),
+]
 
 
 def normalise(text: str) -> str:
@@ -30,6 +36,7 @@ def normalise(text: str) -> str:
     text = re.sub(r"'s\b", "", text.replace("n't", " not"))
     text = re.sub(r"\b(north|south)-?(east|west)", r"\1 \2", text)
     text = re.sub(r"\b(upper|lower|top|bottom|middle|mid|cent(?:er|re)|left|right)-", r"\1 ", text)
+    text = re.sub(r"\b(st|mt|ft|\w(?:\.\w)+)\. ", r"\1 ", text)  # not the end of a sentence
     text = re.sub(r"[,;:?!()]|\.(?!\d)", " , ", text)
     words = re.findall(r"\w+(?:[-.']\w+)*|,", text)
     text = " ".join(_mend(word) for word in words)
@@ -50,7 +57,7 @@ def _mend(word: str) -> str:
 
 def singular(name: str) -> str:
     """`name` with its last word in the singular."""
-    # The library's Latin rules would turn "marina" or "bus" into something else.
-    if not name.endswith("s") or name.endswith(("ss", "us", "is", "gas")):
-        return name
-    return str(inflection.singularize(name))
+    for plural, ending in _PLURALS:
+        if re.search(plural, name):
+            return re.sub(plural, ending, name)
+    return name
