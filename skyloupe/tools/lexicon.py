@@ -19,6 +19,7 @@ _TEMPLATE = "a satellite image of a {}."
 _SYNONYM_COSINE = 0.55
 _LOOKS_ALIKE = 0.05  # the share of the examples' likeness from which a thing is no rival
 _EXAMPLE_WEIGHT = 0.5
+_EXAMPLE_HANDICAP = 1.3  # log-odds: look-alikes score this much higher by example than by name
 
 
 class Lexicon:
@@ -54,12 +55,13 @@ class Lexicon:
             n for n, x in zip(self.vocabulary.names, likeness, strict=True) if x > _LOOKS_ALIKE
         }
         difference = _EXAMPLE_WEIGHT * (proxy - background)
+        midway = difference @ (proxy + background) / 2
         return Query(
             label,
             difference + (words.target if words else likeness @ self._things),
             words.rivals if words else self._rivals(alike),
             self._logit_scale,
-            offset=float(difference @ (proxy + background) / 2),
+            offset=float(midway + _EXAMPLE_HANDICAP / self._logit_scale),
         )
 
     @loaded_once
