@@ -19,7 +19,7 @@ _TEMPLATE = "a satellite image of a {}."
 _SYNONYM_COSINE = 0.55
 _LOOKS_ALIKE = 0.05  # the share of the examples' likeness from which a thing is no rival
 _EXAMPLE_WEIGHT = 0.5
-_EXAMPLE_HANDICAP = 1.3  # log-odds: look-alikes score this much higher by example than by name
+_BREAK_EVEN = 0.65  # of the way from the background to the proxy; look-alikes get about half way
 
 
 class Lexicon:
@@ -55,13 +55,12 @@ class Lexicon:
             n for n, x in zip(self.vocabulary.names, likeness, strict=True) if x > _LOOKS_ALIKE
         }
         difference = _EXAMPLE_WEIGHT * (proxy - background)
-        midway = difference @ (proxy + background) / 2
         return Query(
             label,
             difference + (words.target if words else likeness @ self._things),
             words.rivals if words else self._rivals(alike),
             self._logit_scale,
-            offset=float(midway + _EXAMPLE_HANDICAP / self._logit_scale),
+            offset=float(difference @ (background + _BREAK_EVEN * (proxy - background))),
         )
 
     @loaded_once

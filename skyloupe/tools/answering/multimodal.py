@@ -28,7 +28,7 @@ _MIN_CROP_PX = 64
 _MAX_VALUE_CHARS = 60
 # Servers give no reliable probability for a reply, so these are fixed, and not calibrated.
 _MODEL_CONFIDENCE, _MEASURED_CONFIDENCE = 0.6, 0.85
-_FAIR_COLOUR = 0.5  # of the support that the object's main colour has
+_FAIR_COLOUR = 0.8  # of the support that the object's main colour has
 _YES_OR_NO = re.compile(r"\W*(?:is|are|was|were|do|does|did|has|have)\b(?!.* or )", re.IGNORECASE)
 
 
@@ -78,9 +78,9 @@ def answer_from_outcome(kit: Toolkit, question: str, outcome: Outcome) -> Answer
         _hold_to_colours(answer, plan, colours)
     elif found and plan.intent in ("locate", "presence", "relation", "count", "measure"):
         answer.doubt("The model chose; these choices could not be checked against the boxes.")
-    answer.text += "".join(
-        f" The {thing.name} is {outcome.place(best.box)}." for thing, best in found.items()
-    )
+    for thing, best in found.items():
+        subject = "It" if len(colours) == len(found) == 1 else f"The {thing.name}"
+        answer.text += f" {subject} is {outcome.place(best.box)}."
     answer.confidence *= prod(best.confidence for best in found.values())
     if lost:
         names = " or ".join(thing.phrase for thing in lost)
