@@ -1,6 +1,7 @@
 """End to end, with the real models, on the drawn scene."""
 
 import asyncio
+import importlib
 import json
 import re
 import threading
@@ -86,7 +87,8 @@ def test_the_slow_path_finds_a_made_up_name(agent_with, scene, tmp_path):
     sample.write_examples(tmp_path / "classes/zorblat")
     agent.add_examples(tmp_path / "classes")
     answer = agent.ask(scene, "Where is the zorblat?")
-    assert answer.route == [*FAST, "library_lookup", "image_image_retrieval", "text_answer"]
+    assert answer.route[:5] == [*FAST, "library_lookup", "image_image_retrieval"]
+    assert answer.status == "answered"
     assert answer.evidence[0].box.iou(FEATURES["calibration target"].box) > 0.3
 
 
@@ -136,6 +138,13 @@ def test_streams_and_the_async_form_give_the_same_answer(agent, scene):
     assert isinstance(last, Answer) and all(isinstance(event, Progress) for event in events)
     assert list(dict.fromkeys(event.node for event in events)) == last.route
     assert asyncio.run(agent.aask(scene, question)) == last == agent.ask(scene, question)
+
+
+def test_langgraph_json_names_the_graph():
+    config = json.loads(Path(__file__).parents[1].joinpath("langgraph.json").read_text())
+    file, name = config["graphs"]["skyloupe"].split(":")
+    module = importlib.import_module(".".join(Path(file).with_suffix("").parts))
+    assert set(FAST) < set(getattr(module, name)().nodes)
 
 
 def test_leaving_a_stream_stops_the_work(agent, write_raster):

@@ -19,7 +19,7 @@ _TEMPLATE = "a satellite image of a {}."
 _SYNONYM_COSINE = 0.55
 _LOOKS_ALIKE = 0.05  # the share of the examples' likeness from which a thing is no rival
 _EXAMPLE_WEIGHT = 0.5
-_BREAK_EVEN = 0.65  # of the way from the background to the proxy; look-alikes get about half way
+_BREAK_EVEN = 0.7  # of the way from the background to the proxy; look-alikes get about half way
 
 
 class Lexicon:
