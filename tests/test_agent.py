@@ -58,9 +58,15 @@ def test_an_answer_is_the_same_cold_and_warm_and_nothing_is_encoded_twice(
 ):
     image, encoder = cut_out(Box(0, 0, 1400, 1000), (1400, 1000)), agent.toolkit.encoder
     cold = agent.ask(image, "Where is the airplane?")
-    agent.index(image, full=True)
     before = encoder.passes
     assert agent_with().ask(image, "Where is the airplane?") == cold
+    assert encoder.passes == before
+
+    # A full index of so small an image leaves little room for crops, but keeps every tile.
+    agent.index(image, full=True)
+    assert agent_with().ask(image, "Where is the airplane?") == cold
+    before = encoder.passes
+    agent_with().index(image, full=True)
     assert encoder.passes == before
 
 
