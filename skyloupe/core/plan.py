@@ -68,6 +68,11 @@ class Plan(BaseModel):
         return [anchor for anchor in self.anchors if anchor.relation != "from"]
 
     @property
+    def surroundings(self) -> list[Target]:
+        """The things that a target is said to be on or beside."""
+        return [anchor.target for anchor in self.anchors if anchor.relation in ("near", "inside")]
+
+    @property
     def essential(self) -> list[Target]:
         """The things without which there is no answer."""
         return list(dict.fromkeys(filter(None, [*self.targets, self.reference])))

@@ -1,6 +1,5 @@
 """The default method's nodes. Each hands the state to one tool."""
 
-from skyloupe.core.answer import Answer
 from skyloupe.core.errors import ServerError
 from skyloupe.graphs.state import State
 from skyloupe.tools import retrieval
@@ -61,7 +60,7 @@ def look_closer(state: State, kit: Toolkit) -> State:
 
 
 def text_answer(state: State, kit: Toolkit) -> State:
-    answer: Answer = settle(_outcome(state, kit))
+    answer = settle(_outcome(state, kit))
     # Only a plain finding is reworded: a hedge or a denial is too easily lost.
     if answer.status == "answered" and state["text_model_works"] and (chat := kit.chats.text()):
         try:

@@ -121,21 +121,18 @@ def _find_anchors_nearby(
     """A river or a road is in many places; add to `results` the stretch that passes `box`."""
     scope = Scope(box.grown(box.longer_side).clipped(index.raster.bounds), slack=box.longer_side)
     added = False
-    for anchor in plan.anchors:
-        thing = anchor.target
-        if anchor.relation in ("near", "inside"):
-            nearby = search(index, queries[thing], scope).found
-            findings = [*nearby, *results[thing].findings]
-            results[thing] = results[thing].model_copy(update={"findings": findings})
-            added |= bool(nearby)
+    for thing in plan.surroundings:
+        nearby = search(index, queries[thing], scope).found
+        findings = [*nearby, *results[thing].findings]
+        results[thing] = results[thing].model_copy(update={"findings": findings})
+        added |= bool(nearby)
     return added
 
 
 def _query(
     kit: Toolkit, index: ImageIndex, plan: Plan, thing: Target, match: Match | None
 ) -> Query:
-    beside = [a.target for a in plan.anchors if a.relation in ("near", "inside")]
-    words = kit.lexicon.text_query(thing, beside if thing in plan.targets else ())
+    words = kit.lexicon.text_query(thing, plan.surroundings if thing in plan.targets else ())
     if not match:
         return words
     proxy = proxy_vector(kit, match, words.target, kit.settings.proxy or "prototype")
