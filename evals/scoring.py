@@ -91,6 +91,10 @@ def figures(trials: Sequence[Trial]) -> dict[str, Figure]:
         ]
         boxes = [len(trial.answer.evidence) + len(trial.case.boxes) for trial in counts]
         result["count error"] = _ratio(errors, truths)
+        spans = (t.answer.range or (_number(t.answer.value),) * 2 for t in counts)
+        result["count in range"] = share(
+            [a <= n <= b for (a, b), n in zip(spans, truths, strict=True)]
+        )
         result["count F1"] = _ratio([2 * _matched(trial) for trial in counts], boxes)
     return result
 

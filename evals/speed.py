@@ -10,8 +10,9 @@ import numpy as np
 import psutil
 import typer
 
-from evals.scoring import read_cases
-from skyloupe import Agent
+from evals.run import print_figures
+from evals.scoring import Case, Trial, read_cases
+from skyloupe import Agent, Answer, Evidence
 from skyloupe.imagery import sample
 from skyloupe.models.encoder import unit
 from skyloupe.tools.patchify import tile_pyramid
@@ -50,6 +51,56 @@ def first_answer(questions: Path, images: int = 3) -> None:
     for kind in ("locate", "absent"):
         ours, theirs = (sum(times[kind, method]) / images for method in ("skyloupe", "imagerag"))
         typer.echo(f"{kind}: {ours:.1f} s against {theirs:.1f} s, {theirs / ours:.1f}x faster")
+
+
+@app.command()
+def first_count(questions: Path, label: str, images: int = 3, slice_px: int = 640) -> None:
+    """Time and score the first count on each image against DETR slid over it by SAHI.
+
+    `label` is DETR's name for the thing; if it has none, its boxes count for nothing.
+    Needs `pip install sahi`. Deletes those images' indexes and objects.
+    """
+    from sahi import AutoDetectionModel
+    from sahi.predict import get_sliced_prediction
+
+    cases = [*{case.image: case for case in reversed(read_cases(questions))}.values()][::-1][
+        :images
+    ]
+    detr = AutoDetectionModel.from_pretrained(
+        "huggingface", "facebook/detr-resnet-50", confidence_threshold=0.5, device="cpu"
+    )
+
+    def slid(case: Case) -> Answer:
+        sizes = {"slice_height": slice_px, "slice_width": slice_px}
+        found = get_sliced_prediction(str(case.image), detr, **sizes, verbose=0)
+        evidence = [
+            Evidence(label=label, score=one.score.value, box=one.bbox.to_xyxy())
+            for one in found.object_prediction_list
+            if one.category.name == label
+        ]
+        return Answer(
+            text="", value=len(evidence), status="answered", confidence=1, evidence=evidence
+        )
+
+    trials: dict[str, list[Trial]] = {"skyloupe": [], "DETR with SAHI": []}
+    with Agent() as agent, TemporaryDirectory() as scratch:
+        sample.write_examples(Path(scratch), "airplane")
+        warm_up = cases[0].model_copy(update={"image": Path(scratch, "0.png")})
+        kit = agent.toolkit
+        _ = agent.ask(warm_up.image, "How many airplanes?"), kit.segmenter, slid(warm_up)
+        methods = (lambda case: agent.ask(case.image, case.question)), slid
+        for case in cases:
+            for store in (kit.index(case.image), kit.objects(case.image)):
+                store.path.unlink()
+            kit.forget_images()
+            for (name, done), method in zip(trials.items(), methods, strict=True):
+                start, passes = time.perf_counter(), kit.encoder.passes
+                answer = method(case)
+                seconds, passes = time.perf_counter() - start, kit.encoder.passes - passes
+                done.append(
+                    Trial(case=case, method=name, answer=answer, seconds=seconds, passes=passes)
+                )
+    print_figures(trials)
 
 
 @app.command()

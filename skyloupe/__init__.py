@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from skyloupe.core.errors import SkyloupeError
     from skyloupe.core.geometry import Box
     from skyloupe.core.progress import Progress
+    from skyloupe.core.scene import Scene
 
-__all__ = ["Agent", "Answer", "Box", "Evidence", "Progress", "SkyloupeError"]
+__all__ = ["Agent", "Answer", "Box", "Evidence", "Progress", "Scene", "SkyloupeError"]
 
 _HOMES = {
     "Agent": "agent.agent",
@@ -18,6 +19,7 @@ _HOMES = {
     "Box": "core.geometry",
     "Evidence": "core.answer",
     "Progress": "core.progress",
+    "Scene": "core.scene",
     "SkyloupeError": "core.errors",
 }
 

@@ -48,6 +48,7 @@ def agent_with(agent, tmp_path):
     def make(**settings):
         made.append(Agent(**{"library": tmp_path / "library", **settings}))
         made[-1].toolkit.encoder = agent.toolkit.encoder
+        made[-1].toolkit.sentences = agent.toolkit.sentences
         return made[-1]
 
     yield make

@@ -7,11 +7,12 @@ from skyloupe.core.findings import Finding, Search
 from skyloupe.core.geometry import Box
 from skyloupe.imagery.raster import Raster
 from skyloupe.models.chat import ChatModel
-from skyloupe.tools.answering.choices import as_number, as_span, chosen_in
+from skyloupe.tools.answering.choices import chosen_in
 from skyloupe.tools.answering.geometry import is_geometric, settle
 from skyloupe.tools.answering.outcome import Outcome
 from skyloupe.tools.answering.wording import reworded
 from skyloupe.tools.imagerag import select_patches
+from skyloupe.tools.planning.numbers import as_number, as_span
 from skyloupe.tools.planning.rules import plan_by_rules
 
 CORNERS = ["upper left", "upper right", "lower left", "lower right"]
@@ -99,9 +100,9 @@ def test_a_count_is_its_evidence(answer):
 
 
 def test_an_unchecked_condition_is_owned_up_to(answer):
-    result = answer("Where is the largest ship?", [at(9, 9)])
+    result = answer("Where is the tallest ship?", [at(9, 9)])
     assert result.status == "unsure"
-    assert "The search did not check 'largest'." in result.notes
+    assert "The search did not check 'tallest'." in result.notes
 
 
 def test_choices_that_geometry_cannot_tell_apart_go_to_the_model():

@@ -28,7 +28,7 @@ def passes_for(agent, tmp_path):
 
     def count(path, windows=TILES, encoder=agent.toolkit.encoder):
         before = encoder.passes
-        list(ImageIndex(Raster(path), encoder, TILES, tmp_path).grids(windows))
+        list(ImageIndex(Raster(path), encoder, [TILES], tmp_path).grids(windows))
         return encoder.passes - before
 
     return count
@@ -68,7 +68,7 @@ def test_interrupted_work_is_kept(image, passes_for):
 
 def test_threads_share_the_work(agent, image, tmp_path):
     encoder = agent.toolkit.encoder
-    index, before = ImageIndex(Raster(image), encoder, TILES, tmp_path), encoder.passes
+    index, before = ImageIndex(Raster(image), encoder, [TILES], tmp_path), encoder.passes
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: list(index.grids(TILES)), range(4)))
     assert encoder.passes - before == 3

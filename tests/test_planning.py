@@ -1,4 +1,5 @@
 import json
+from math import inf
 
 import pytest
 from hypothesis import given
@@ -53,7 +54,14 @@ from skyloupe.tools.planning.rules import plan_by_rules
         ("What is the area of the lake in hectares?", "measure", ["lake"]),
         ("Where was this photo taken?", "describe", []),
         ("Is the stadium empty?", "describe", ["stadium"]),
-        ("What is in this image?", "describe", []),
+        ("What is in this image?", "inventory", []),
+        ("What objects can you see?", "inventory", []),
+        ("Describe the image.", "describe", []),
+        ("Tell me how many oil tanks there are.", "count", ["oil tank"]),
+        ("How many tanks with a diameter of more than 30 metres?", "count", ["tank"]),
+        ("How many acres does the lake cover?", "measure", ["lake"]),
+        ("What kind of ship is the largest?", "describe", ["ship"]),
+        ("Which is closer to the pier, the ferry or the barge?", "compare", ["ferry", "barge"]),
     ],
 )
 def test_intent_and_targets(question, intent, phrases):
@@ -101,16 +109,15 @@ def test_anchors():
 @pytest.mark.parametrize(
     ("question", "condition"),
     [
-        ("Where is the largest ship?", "largest"),
+        ("Where is the tallest tower?", "tallest"),
+        ("Where are the three largest tanks?", "largest"),
+        ("Where is the nearest ship?", "nearest"),
         ("Are there any ships that are not docked?", "that are not docked"),
-        ("Are there three stadiums?", "three"),
-        ("Are there at least three planes?", "at least three"),
         ("Is there a stadium anywhere except the lower left?", "except the lower left"),
         ("Is there a ship in the top or bottom of the image?", "in the top or the bottom"),
-        ("Where is the ship outside the harbor?", "outside the harbor"),
         ("Find the house between the lake and the dam", "between the lake and the dam"),
         ("Where is the ship near the edge of the image?", "near the edge"),
-        ("Find boats over 20 m", "over 20 m"),
+        ("Find towers over 20 m tall", "over 20 m tall"),
         ("Where is the car on the bridge over the river?", "over the river"),
         ("Where is the ferry, and what colour is it?", "what colour is it"),
     ],
@@ -121,13 +128,35 @@ def test_a_condition_is_never_dropped_in_silence(question, condition):
     assert " " not in plan.targets[0].phrase
 
 
+@pytest.mark.parametrize(
+    ("words", "measure", "low", "high"),
+    [
+        ("over 20m", "length", 20, inf),
+        ("> 1,000 ft", "length", 304.8, inf),
+        ("10\u201320 m long", "length", 10, 20),
+        ("no longer than 7,5 metres", "length", 0, 7.5),
+        ("between 500 m and 1 km", "length", 500, 1000),
+        ("at least twenty-five meters wide", "width", 25, inf),
+        ("larger than 500 m\u00b2", "area", 500, inf),
+        ("under half a hectare", "area", 0, 5000),
+        ("30 m or longer", "length", 30, inf),
+    ],
+)
+def test_sizes(words, measure, low, high):
+    plan = plan_by_rules(f"How many boats {words} are there?")
+    (size,) = plan.targets[0].sizes
+    assert (size.measure, size.low, size.high) == (measure, pytest.approx(low), pytest.approx(high))
+    assert (plan.targets[0].phrase, plan.unchecked) == ("boat", [])
+
+
 WORDS = "where is the of in left top ship red and or , ? how many far from to next with not it a"
+WORDS += " largest nearest within over 20 m more than longer which between two"
 
 
 @given(st.one_of(st.text(), st.lists(st.sampled_from(WORDS.split()), max_size=14).map(" ".join)))
 def test_any_text_gives_a_plan_that_can_be_run(question):
     plan = plan_by_rules(question)
-    assert plan.targets or plan.intent == "describe"
+    assert plan.targets or plan.intent in ("describe", "inventory")
     assert all(thing.name for thing in plan.sought)
     if plan.intent == "relation" or plan.measure == "distance":
         assert plan.anchors[0].relation == "from"
@@ -163,10 +192,22 @@ def test_what_the_model_passes_over_is_kept(server):
     server.replies = [json.dumps({"intent": "locate", "targets": [{"name": "ship"}]})]
     question = "Where is the largest ship in the upper left?"
     plan = plan_by_model(ChatModel(server.url, "m", None, 5), question, [])
-    assert (plan.region.words, plan.unchecked) == ("upper left", ["largest"])
+    assert (plan.region.words, plan.targets[0].rank.by) == ("upper left", "area")
 
 
 def test_a_model_that_invents_a_target_is_given_up_on(server):
     server.replies = [json.dumps(GOOD)]
     assert plan_by_model(ChatModel(server.url, "m", None, 5), "Where is the lake?", []) is None
     assert len(server.requests) == 2
+
+
+def test_the_model_can_plan_exact_conditions(server):
+    anchor = {"name": "pier", "relation": "near", "gap": "within 100 m of"}
+    draft = {
+        "intent": "count",
+        "targets": [{"name": "boat", "size": "over 20 m"}],
+        "anchors": [anchor],
+    }
+    server.replies = [json.dumps(draft)]
+    plan = plan_by_model(ChatModel(server.url, "m", None, 5), "Big boats by the pier: tally?", [])
+    assert (plan.anchors[0].gap.high, round(plan.targets[0].sizes[0].low)) == (100, 20)

@@ -2,26 +2,36 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, Self
+from typing import Any, Self, TypedDict, Unpack, cast
 
 import langsmith
 
 from skyloupe.core.answer import Answer
+from skyloupe.core.errors import InputError
 from skyloupe.core.progress import Listener, Progress
+from skyloupe.core.scene import Scene
 from skyloupe.core.settings import Settings
 from skyloupe.formats.examples import read_examples
+from skyloupe.formats.exports import export
 from skyloupe.graphs.graph import build_graph
-from skyloupe.graphs.state import Question
+from skyloupe.graphs.state import Question, Result
 from skyloupe.imagery.drawing import save_picture
 from skyloupe.stores.library import Added
-from skyloupe.tools.patchify import paper_patches, tile_pyramid
+from skyloupe.tools.patchify import paper_patches
 from skyloupe.tools.toolkit import Toolkit
 
 Choices = Sequence[str] | None
+Areas = str | Path | None
+
+
+class Options(TypedDict, total=False):
+    within: Areas
+    each: bool
 
 
 class Agent:
@@ -42,20 +52,38 @@ class Agent:
         question: str,
         choices: Choices = None,
         *,
+        within: Areas = None,
+        each: bool = False,
         on_progress: Listener | None = None,
     ) -> Answer:
-        asked = Question(image=str(image), question=question, choices=choices)
-        # A LANGSMITH_TRACING meant for another program would upload the question and its answer.
-        with langsmith.tracing_context(enabled=False):
-            result = self.graph.invoke(asked, {"configurable": {"on_progress": on_progress}})
-        answer: Answer = result["answer"]
-        return answer
+        """`within` limits the question to the polygons in a file; `each` adds a row for each."""
+        asked = Question(image=str(image), question=question, choices=choices, each=each)
+        return self._invoke(asked, within, on_progress)["answer"]
+
+    def scene(
+        self,
+        image: str | Path,
+        things: Sequence[str] = (),
+        *,
+        within: Areas = None,
+        on_progress: Listener | None = None,
+    ) -> Scene:
+        """The scene graph of the things named or, with none, of what is most clearly there."""
+        if self.settings.method != "skyloupe":
+            raise InputError("Only the method 'skyloupe' gives a scene graph by itself.")
+        names = [things] if isinstance(things, str) else list(things)
+        asked = Question(image=str(image), question="What is in this image?", things=names)
+        return self._invoke(asked, within, on_progress)["scene"]
+
+    def export(self, image: str | Path, result: Answer | Scene, path: str | Path) -> None:
+        """Write .geojson, .gpkg, .csv, .coco.json or .json, going by the file's name."""
+        export(result, self.toolkit.raster(image), Path(path).expanduser())
 
     def stream(
-        self, image: str | Path, question: str, choices: Choices = None
+        self, image: str | Path, question: str, choices: Choices = None, **options: Unpack[Options]
     ) -> Iterator[Progress | Answer]:
         """Progress events as the work goes on, and last the answer. Leaving early stops it."""
-        run = _Run(self, image, question, choices)
+        run = _Run(partial(self.ask, image, question, choices, **options))
         try:
             while not isinstance(event := run.next(), Answer):
                 yield event
@@ -64,10 +92,10 @@ class Agent:
             run.stop()
 
     async def astream(
-        self, image: str | Path, question: str, choices: Choices = None
+        self, image: str | Path, question: str, choices: Choices = None, **options: Unpack[Options]
     ) -> AsyncIterator[Progress | Answer]:
         """`stream`, without blocking the event loop."""
-        run = _Run(self, image, question, choices)
+        run = _Run(partial(self.ask, image, question, choices, **options))
         try:
             while not isinstance(event := await asyncio.to_thread(run.next), Answer):
                 yield event
@@ -75,9 +103,11 @@ class Agent:
         finally:
             run.stop()
 
-    async def aask(self, image: str | Path, question: str, choices: Choices = None) -> Answer:
+    async def aask(
+        self, image: str | Path, question: str, choices: Choices = None, **options: Unpack[Options]
+    ) -> Answer:
         """`ask`, without blocking the event loop. Cancelling it stops the work."""
-        *_, answer = [event async for event in self.astream(image, question, choices)]
+        *_, answer = [event async for event in self.astream(image, question, choices, **options)]
         assert isinstance(answer, Answer)
         return answer
 
@@ -88,11 +118,10 @@ class Agent:
         left to be encoded on demand unless `full` is set.
         """
         index = self.toolkit.index(image)
-        bounds = index.raster.bounds
         if self.settings.method == "imagerag":
-            windows = paper_patches(bounds, self.settings.patching)
+            windows = paper_patches(index.raster.bounds, self.settings.patching)
         else:
-            finest, *coarser = tile_pyramid(bounds, index.encoder.info.side)
+            finest, *coarser = index.levels
             levels = [*reversed(coarser), finest if full or not coarser else []]
             windows = [tile for level in levels for tile in level]
         for _ in index.grids(windows, "Indexing"):
@@ -111,6 +140,13 @@ class Agent:
     def close(self) -> None:
         self.toolkit.close()
 
+    def _invoke(self, asked: Question, within: Areas, on_progress: Listener | None) -> Result:
+        asked["within"] = None if within is None else str(within)
+        # A LANGSMITH_TRACING meant for another program would upload the question and its answer.
+        with langsmith.tracing_context(enabled=False):
+            result = self.graph.invoke(asked, {"configurable": {"on_progress": on_progress}})
+        return cast(Result, result)
+
     def __enter__(self) -> Self:
         return self
 
@@ -127,13 +163,13 @@ class Agent:
 class _Run:
     """One question on a thread of its own, which stops at its next progress event if told to."""
 
-    def __init__(self, agent: Agent, image: str | Path, question: str, choices: Choices) -> None:
+    def __init__(self, ask: Callable[..., Answer]) -> None:
         self._events: SimpleQueue[Progress | Answer | BaseException] = SimpleQueue()
         self._stopped = threading.Event()
 
         def work() -> None:
             try:
-                self._events.put(agent.ask(image, question, choices, on_progress=self._hear))
+                self._events.put(ask(on_progress=self._hear))
             except BaseException as error:
                 self._events.put(error)
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from skyloupe.core.geometry import Box
 
 Status = Literal["answered", "not_found", "unsure"]
+Unit = Literal["m", "m2", "px", "px2"]
 _UNSURE_CONFIDENCE = 0.45  # the most that an `unsure` answer claims
 
 
@@ -15,6 +16,29 @@ class Evidence(BaseModel):
     score: float = Field(ge=0, le=1, description="How likely it is that the box shows the label.")
     box: Box = Field(description="[x1, y1, x2, y2] in pixels of the full image, as viewed.")
     lonlat: tuple[float, float] | None = Field(None, description="The box's centre in WGS 84.")
+    corners: list[tuple[float, float]] | None = Field(
+        None, description="In pixels, of the rectangle that lies along the object."
+    )
+    colour: str | None = None
+    length: float | None = None
+    width: float | None = None
+    area: float | None = None
+    unit: Literal["m", "px"] | None = Field(None, description="Of the sizes; squared for the area.")
+    heading: float | None = Field(None, description="Of its length: 0 to 179 degrees from north.")
+
+
+class Row(BaseModel):
+    """The answer for one of the user's polygons."""
+
+    id: int | str
+    status: Status | Literal["unknown"]
+    text: str
+    value: bool | int | float | str | None = None
+    unit: Unit | None = None
+    range: tuple[float, float] | None = None
+    confidence: float = 0
+    evidence: list[Evidence] = []
+    wkt: str = Field("POLYGON EMPTY", exclude=True, repr=False, description="It, in WGS 84.")
 
 
 class Answer(BaseModel):
@@ -22,7 +46,7 @@ class Answer(BaseModel):
     value: bool | int | float | str | None = Field(
         None, description="The choice as given; else a count, a bool, a measure or a short string."
     )
-    unit: Literal["m", "m2", "px", "px2"] | None = None
+    unit: Unit | None = None
     range: tuple[float, float] | None = Field(None, description="Likely range of a doubtful value.")
     status: Status
     notes: list[str] = Field([], description="What limits the answer.")
@@ -30,6 +54,7 @@ class Answer(BaseModel):
     evidence: list[Evidence] = Field([], description="Each thing's best place, then the rest.")
     route: list[str] = Field([], description="The nodes that ran, in order.")
     reasoning: str | None = Field(None, description="The model's steps, when they were asked for.")
+    rows: list[Row] | None = Field(None, description="With `each`: one for each polygon.")
 
     def doubt(self, *notes: str) -> None:
         """Mark the answer `unsure`, for these reasons."""

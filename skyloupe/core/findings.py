@@ -1,5 +1,6 @@
 """What a search turned up. Boxes and numbers only, so that it can live in the graph's state."""
 
+from math import dist
 from typing import Literal
 
 from pydantic import BaseModel
@@ -21,10 +22,27 @@ class Shape(BaseModel):
 
     length: Line
     width: Line
+    """These two cross at their middles."""
     area: float
     """In square pixels."""
     colours: dict[str, float]
     """The share of the pixels that has each colour name."""
+
+    @property
+    def length_px(self) -> float:
+        return dist(*self.length)
+
+    @property
+    def width_px(self) -> float:
+        return dist(*self.width)
+
+    @property
+    def colour(self) -> str | None:
+        """Its main colour. Shadows and windows make everything partly black or grey."""
+        dull = ("black", "gray")
+        return max(
+            self.colours, key=lambda c: self.colours[c] * (0.6 if c in dull else 1), default=None
+        )
 
 
 class Finding(BaseModel):
@@ -33,6 +51,16 @@ class Finding(BaseModel):
     shape: Shape | None = None
     fits: bool = True
     """Whether it also has the colour, and lies in the place, that the question asks for."""
+
+    @property
+    def corners(self) -> list[tuple[float, float]]:
+        """Of the rectangle that lies along the object, in order round it."""
+        if not self.shape:
+            x1, y1, x2, y2 = self.box
+            return [(x1, y1), (x2, y1), (x2, y2), (x1, y2)]
+        (start, end), ((x1, y1), (x2, y2)) = self.shape.length, self.shape.width
+        ends = (start, -0.5), (end, -0.5), (end, 0.5), (start, 0.5)
+        return [(x + side * (x2 - x1), y + side * (y2 - y1)) for (x, y), side in ends]
 
 
 class Search(BaseModel):
@@ -48,12 +76,30 @@ class Search(BaseModel):
     """Nothing was in the region that the question names; these are from elsewhere."""
 
     @property
+    def matches(self) -> list[Finding]:
+        """The findings that are strong enough to show, and fit."""
+        return [one for one in self.findings if one.confidence >= FOUND and one.fits]
+
+    @property
     def found(self) -> list[Finding]:
-        """The findings that are strong enough to show: those that fit, if any does."""
-        strong = [finding for finding in self.findings if finding.confidence >= FOUND]
-        return [finding for finding in strong if finding.fits] or strong
+        """The matches; or, with none, the strong findings that do not fit."""
+        return self.matches or [one for one in self.findings if one.confidence >= FOUND]
 
     @property
     def confidence(self) -> float:
         """That the thing is there, as it was asked for."""
         return max((finding.confidence for finding in self.findings if finding.fits), default=0.0)
+
+
+class Census(Search):
+    """The outcome of looking for every instance of one thing. Each finding is one object."""
+
+    complete: bool = True
+    """False if the work was cut short, so that there may be more."""
+    searched: bool = True
+    """False if the image is too coarse for it to be worth looking."""
+    rough: bool = False
+    """The thing is there, but no single object could be outlined: this is just its best place."""
+    notes: list[str] = []
+    unscaled: list[str] = []
+    """Conditions in metres, which could not be checked as the image has no scale."""

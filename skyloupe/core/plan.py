@@ -1,14 +1,44 @@
 """A typed reading of a question."""
 
+from math import inf
 from typing import Literal
 
 from pydantic import BaseModel
 
 from skyloupe.core.regions import Region
 
-Intent = Literal["locate", "presence", "count", "relation", "measure", "colour", "describe"]
+Intent = Literal[
+    "locate", "presence", "count", "relation", "measure", "compare", "colour", "inventory",
+    "describe",
+]  # fmt: skip
 Relation = Literal["near", "inside", "towards", "from"]
 Measure = Literal["length", "width", "area", "distance"]
+
+
+class Span(BaseModel, frozen=True):
+    """The values that words such as "over 20 m" allow: in metres, pixels, or a plain number."""
+
+    words: str
+    low: float = 0
+    high: float = inf
+    pixels: bool = False
+
+    def holds(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
+
+class Size(Span, frozen=True):
+    measure: Measure = "length"
+
+
+class Rank(BaseModel, frozen=True):
+    """Picks one object of many: "the second largest", "the nearest", "the leftmost"."""
+
+    words: str
+    by: Measure | Region
+    """A distance is from the plan's reference; a region is the way to go furthest in."""
+    most: bool = True
+    place: int = 1
 
 
 class Target(BaseModel, frozen=True):
@@ -21,6 +51,8 @@ class Target(BaseModel, frozen=True):
     detail: str = ""
     """What follows it and can be seen on the thing itself: "with a red roof"."""
     region: Region | None = None
+    sizes: tuple[Size, ...] = ()
+    rank: Rank | None = None
 
     def within(self, region: Region | None) -> "Target":
         return self.model_copy(update={"region": region})
@@ -28,6 +60,11 @@ class Target(BaseModel, frozen=True):
     @property
     def phrase(self) -> str:
         return " ".join([*self.attributes, self.name, self.detail]).strip()
+
+    @property
+    def title(self) -> str:
+        """What to call the one object that it picks."""
+        return f"{self.rank.words} {self.phrase}" if self.rank else self.phrase
 
 
 class Anchor(BaseModel, frozen=True):
@@ -37,12 +74,26 @@ class Anchor(BaseModel, frozen=True):
     target: Target
     direction: Region | None = None
     """For `towards`: which way the target lies from this thing."""
+    gap: Span | None = None
+    """For `near`: how far, from edge to edge."""
+    negated: bool = False
 
     @property
     def words(self) -> str:
-        if not self.direction:
-            return f"{self.relation.replace('inside', 'in or on')} the {self.target.phrase}"
-        return f"{self.direction.as_direction} the {self.target.phrase}"
+        link = self.relation.replace("inside", "in or on")
+        link = (
+            self.direction.as_direction if self.direction else self.gap.words if self.gap else link
+        )
+        return f"{'not ' * self.negated}{link} the {self.target.title}"
+
+
+class Comparison(BaseModel, frozen=True):
+    """Of the plan's targets. "Are there more A than B?" asks `whether`."""
+
+    by: Measure | Literal["count"]
+    more: bool | None = True
+    """None asks whether they are equal."""
+    asks: Literal["whether", "which", "how much"] = "whether"
 
 
 class Plan(BaseModel):
@@ -53,6 +104,13 @@ class Plan(BaseModel):
     region: Region | None = None
     anchors: list[Anchor] = []
     measure: Measure | None = None
+    aggregate: Literal["total", "average"] | None = None
+    """Of the measure, over all the objects."""
+    unit: str | None = None
+    """The unit in which the question wants the measure put into words."""
+    quantity: Span | None = None
+    """For `presence`: how many there must be."""
+    comparison: Comparison | None = None
     choices: list[str] = []
     unchecked: list[str] = []
     """Conditions in the question that the fields above cannot express."""
@@ -81,3 +139,21 @@ class Plan(BaseModel):
     def sought(self) -> list[Target]:
         """Everything to search for: the targets, then the anchors."""
         return list(dict.fromkeys([*self.targets, *(anchor.target for anchor in self.anchors)]))
+
+    @property
+    def has_exact_conditions(self) -> bool:
+        """Whether it has a condition that only a list of all the objects can check."""
+        return bool(
+            self.quantity
+            or any(thing.sizes or thing.rank for thing in self.sought)
+            or any(anchor.gap or anchor.negated for anchor in self.anchors)
+        )
+
+    @property
+    def needs_objects(self) -> bool:
+        """Whether it takes the scene graph, rather than the best place for each thing."""
+        return (
+            self.intent in ("count", "compare", "inventory")
+            or self.measure in ("length", "width", "area")
+            or self.has_exact_conditions
+        )

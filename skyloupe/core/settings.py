@@ -18,7 +18,7 @@ from pydantic import (
 
 from skyloupe.core.errors import InputError
 
-Method = Literal["skyloupe", "imagerag", "direct"]
+Method = Literal["skyloupe", "imagerag", "aerorag", "direct"]
 Patching = Literal["cascade", "grid", "cover"]
 Proxy = Literal["prototype", "clustering", "reranking"]
 
@@ -39,6 +39,11 @@ class Settings(BaseModel):
     runtime: Literal["auto", "onnx", "torch"] = "auto"
     device: str = "auto"
     vocabulary: Path | None = None
+    segmenter: str = "facebook/sam2.1-hiera-tiny"
+    detector: str | None = None
+    detector_threshold: float | None = Field(None, gt=0, lt=1)
+    gsd: float | None = Field(None, gt=0, allow_inf_nan=False)
+    top_k: int = Field(4, ge=1, le=64)
 
     base_url: str | None = Field(None, pattern=_URL)
     model: str | None = None

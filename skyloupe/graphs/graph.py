@@ -1,7 +1,7 @@
 """The state machine: nodes, and the branches between them."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_stream_writer
@@ -11,22 +11,27 @@ from langgraph.graph.state import CompiledStateGraph
 from skyloupe.core.progress import Progress, listening, report
 from skyloupe.core.settings import Settings
 from skyloupe.graphs.methods import DEFAULT_NODES, METHODS, Node
+from skyloupe.graphs.scene_nodes import needs_objects
 from skyloupe.graphs.state import Question, Result, State
 from skyloupe.tools.toolkit import Toolkit
 
 Graph = CompiledStateGraph[State, None, Question, Result]
-Answering = Literal["text_answer", "mllm_answer"]
 
 
 def build_graph(kit: Toolkit) -> Graph:
     """Compile the graph for `kit.settings.method`. Progress goes to LangGraph's custom stream."""
     method = METHODS[kit.settings.method]
 
-    def to_answer(state: State) -> Answering:
+    def after_graph(state: State) -> str:
+        if method.retrieves_chunks:
+            return "chunk_retrieval"
         return "text_answer" if method.computes_answer(state, kit) else "mllm_answer"
 
-    def after_plan(state: State) -> Literal["patchify", "mllm_answer"]:
-        return "patchify" if method.retrieves(state, kit) else "mllm_answer"
+    def to_answer(state: State) -> str:
+        return "scene_graph" if needs_objects(state, kit) else after_graph(state)
+
+    def after_plan(state: State) -> str:
+        return "patchify" if method.retrieves(state, kit) else to_answer(state)
 
     def after_fast_path(state: State) -> str:
         return "library_lookup" if method.takes_slow_path(state, kit) else to_answer(state)
@@ -37,12 +42,13 @@ def build_graph(kit: Toolkit) -> Graph:
     def after_lookup(state: State) -> str:
         return "image_image_retrieval" if any(state["matches"]) else after_slow_path(state)
 
-    answers = ["text_answer", "mllm_answer"]
+    endings = ["text_answer", "mllm_answer"]
+    answers = ["scene_graph", *endings]
     graph = StateGraph(State, input_schema=Question, output_schema=Result)
     for name, node in {n.__name__: n for n in (*DEFAULT_NODES, *method.replaced)}.items():
         graph.add_node(name, _step(node, kit))
     graph.add_edge(START, "plan")
-    graph.add_conditional_edges("plan", after_plan)
+    graph.add_conditional_edges("plan", after_plan, ["patchify", *answers])
     graph.add_edge("patchify", "text_image_retrieval")
     graph.add_conditional_edges(
         "text_image_retrieval", after_fast_path, ["library_lookup", *answers]
@@ -51,8 +57,10 @@ def build_graph(kit: Toolkit) -> Graph:
         "library_lookup", after_lookup, ["image_image_retrieval", "look_closer", *answers]
     )
     graph.add_conditional_edges("image_image_retrieval", after_slow_path, ["look_closer", *answers])
-    graph.add_conditional_edges("look_closer", to_answer)
-    for name in answers:
+    graph.add_conditional_edges("look_closer", to_answer, answers)
+    graph.add_conditional_edges("scene_graph", after_graph, ["chunk_retrieval", *endings])
+    graph.add_edge("chunk_retrieval", "text_answer")
+    for name in endings:
         graph.add_edge(name, END)
     return graph.compile(name="skyloupe")
 
@@ -94,6 +102,8 @@ _MESSAGES = {
     "library_lookup": "Looking in the library",
     "image_image_retrieval": "Searching by example",
     "look_closer": "Looking closer",
+    "scene_graph": "Detecting objects",
+    "chunk_retrieval": "Retrieving from the scene graph",
     "text_answer": "Working out the answer",
     "mllm_answer": "Asking the multimodal model",
 }

@@ -1,10 +1,10 @@
 """A method is a preset of the one graph: which nodes do the work, and when to branch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from skyloupe.core.settings import Method as MethodName
-from skyloupe.graphs import nodes, paper_nodes
+from skyloupe.graphs import nodes, paper_nodes, scene_nodes
 from skyloupe.graphs.state import State
 from skyloupe.tools.answering.geometry import is_geometric
 from skyloupe.tools.retrieval import in_doubt
@@ -19,7 +19,7 @@ def _never(state: State, kit: Toolkit) -> bool:
 
 
 def _names_something(state: State, kit: Toolkit) -> bool:
-    return bool(state["plan"].sought)
+    return bool(state["hunt"].sought)
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Method:
     takes_slow_path: Test = _never
     looks_closer: Test = _never
     computes_answer: Test = _never
+    retrieves_chunks: bool = False
 
 
 DEFAULT_NODES: list[Node] = [
@@ -39,17 +40,21 @@ DEFAULT_NODES: list[Node] = [
     nodes.library_lookup,
     nodes.image_image_retrieval,
     nodes.look_closer,
+    scene_nodes.scene_graph,
+    scene_nodes.chunk_retrieval,
     nodes.text_answer,
     nodes.mllm_answer,
 ]
 
+_SKYLOUPE = Method(
+    retrieves=_names_something,
+    takes_slow_path=lambda state, kit: any(nodes.needs_examples(state, kit)),
+    looks_closer=lambda state, kit: any(in_doubt(state["hunt"], state["searches"])),
+    computes_answer=lambda state, kit: is_geometric(state["plan"]),
+)
+
 METHODS: dict[MethodName, Method] = {
-    "skyloupe": Method(
-        retrieves=_names_something,
-        takes_slow_path=lambda state, kit: any(nodes.needs_examples(state, kit)),
-        looks_closer=lambda state, kit: any(in_doubt(state["plan"], state["searches"])),
-        computes_answer=lambda state, kit: is_geometric(state["plan"]),
-    ),
+    "skyloupe": _SKYLOUPE,
     "imagerag": Method(
         replaced=[
             paper_nodes.patchify,
@@ -61,5 +66,7 @@ METHODS: dict[MethodName, Method] = {
         retrieves=_names_something,
         takes_slow_path=lambda state, kit: not state["cues"],
     ),
+    # Retrieval only seeds its detector: no picture reaches its language model.
+    "aerorag": replace(_SKYLOUPE, replaced=[scene_nodes.text_answer], retrieves_chunks=True),
     "direct": Method(replaced=[paper_nodes.mllm_answer]),
 }

@@ -1,66 +1,96 @@
 """The default method's nodes. Each hands the state to one tool."""
 
+from collections.abc import Mapping
+
+from skyloupe.core.answer import Answer
 from skyloupe.core.errors import ServerError
+from skyloupe.core.findings import Search
+from skyloupe.core.plan import Target
+from skyloupe.graphs.scene_nodes import needs_objects
 from skyloupe.graphs.state import State
 from skyloupe.tools import retrieval
+from skyloupe.tools.answering.areas import answer_each, check_areas, own_up_to_unseen
 from skyloupe.tools.answering.geometry import settle
+from skyloupe.tools.answering.inventory import list_contents
 from skyloupe.tools.answering.multimodal import answer_from_outcome
 from skyloupe.tools.answering.outcome import Outcome
 from skyloupe.tools.answering.wording import reworded
 from skyloupe.tools.library_lookup import library_lookup as look_up
 from skyloupe.tools.library_lookup import named_labels
+from skyloupe.tools.planning.areas import about_one_area
 from skyloupe.tools.planning.model import plan_by_model
 from skyloupe.tools.planning.question import checked_question
-from skyloupe.tools.planning.rules import plan_by_rules
+from skyloupe.tools.planning.rules import plan_by_rules, plan_inventory
+from skyloupe.tools.scene.census import CensusTaker, is_too_coarse
+from skyloupe.tools.scene.selection import Selector
 from skyloupe.tools.toolkit import Toolkit
 
 
 def plan(state: State, kit: Toolkit) -> State:
+    image, within = state["image"], state.get("within")
     question, choices = checked_question(state["question"], state.get("choices"))
-    kit.raster(state["image"])  # a bad image fails now, before any model is loaded
-    chat = kit.chats.text() if kit.settings.method != "direct" else None
-    planned, notes = None, []
-    try:
-        planned = chat and plan_by_model(chat, question, choices)
-    except ServerError as error:
-        notes.append(f"The question was read without the text model. {error}")
-    result = planned or plan_by_rules(question, choices)
-    return State(
-        plan=result,
-        text_model_works=planned is not None,
-        notes=notes,
-        searches=[],
-        matches=[None] * len(result.sought),
-        cues=[],
+    kit.raster(image)  # bad input fails now, before any model is loaded
+    areas = kit.areas(image, within)
+    question, each = about_one_area(question) if within else (question, False)
+    update = State(
+        within=within, each=each or state.get("each", False), notes=[], censuses=[], cues=[]
     )
+
+    things = state.get("things")
+    planned = None
+    if things is None and kit.settings.method != "direct" and (chat := kit.chats.text()):
+        try:
+            planned = plan_by_model(chat, question, choices)
+        except ServerError as error:
+            update["notes"] = [f"The question was read without the text model. {error}"]
+    result = (
+        plan_inventory(things)
+        if things is not None
+        else planned or plan_by_rules(question, choices)
+    )
+    update |= State(plan=result, text_model_works=planned is not None)
+    check_areas(kit.settings.method, result, kit.raster(image), areas, update["each"])
+
+    hunt = result
+    if needs_objects(update, kit):
+        taker = CensusTaker(kit, image, result, areas)
+        hunt, update["windows"] = taker.to_search(), [taker.area]
+    return update | State(hunt=hunt, searches=[], matches=[None] * len(hunt.sought))
 
 
 def patchify(state: State, kit: Toolkit) -> State:
+    if needs_objects(state, kit):
+        return State(windows=state["windows"] * len(state["hunt"].sought))
     return State(windows=retrieval.search_areas(kit.raster(state["image"]), state["plan"]))
 
 
 def text_image_retrieval(state: State, kit: Toolkit) -> State:
-    found = retrieval.text_image_retrieval(kit, state["image"], state["plan"], state["windows"])
+    found = retrieval.text_image_retrieval(kit, state["image"], state["hunt"], state["windows"])
     return State(searches=found)
 
 
 def library_lookup(state: State, kit: Toolkit) -> State:
-    things = zip(state["plan"].sought, needs_examples(state, kit), strict=True)
+    things = zip(state["hunt"].sought, needs_examples(state, kit), strict=True)
     return State(matches=[look_up(kit, t) if needed else None for t, needed in things])
 
 
 def image_image_retrieval(state: State, kit: Toolkit) -> State:
-    so_far = state["image"], state["plan"], state["searches"], state["matches"]
+    so_far = state["image"], state["hunt"], state["searches"], state["matches"]
     return State(searches=retrieval.image_image_retrieval(kit, *so_far))
 
 
 def look_closer(state: State, kit: Toolkit) -> State:
-    so_far = state["image"], state["plan"], state["searches"], state["matches"]
+    so_far = state["image"], state["hunt"], state["searches"], state["matches"]
     return State(searches=retrieval.look_closer(kit, *so_far))
 
 
 def text_answer(state: State, kit: Toolkit) -> State:
-    answer = settle(_outcome(state, kit))
+    if state["plan"].intent == "inventory":
+        return State(answer=list_contents(state["scene"]))
+    if state["each"]:
+        areas = kit.areas(state["image"], state["within"])
+        return State(answer=answer_each(_outcome(state, kit), _selector(state, kit), areas))
+    answer = _within_sight(settle(_outcome(state, kit)), state, kit)
     # Only a plain finding is reworded: a hedge or a denial is too easily lost.
     if answer.status == "answered" and state["text_model_works"] and (chat := kit.chats.text()):
         try:
@@ -71,15 +101,15 @@ def text_answer(state: State, kit: Toolkit) -> State:
 
 
 def mllm_answer(state: State, kit: Toolkit) -> State:
-    return State(answer=answer_from_outcome(kit, state["question"], _outcome(state, kit)))
+    answer = answer_from_outcome(kit, state["question"], _outcome(state, kit))
+    return State(answer=_within_sight(answer, state, kit))
 
 
 def needs_examples(state: State, kit: Toolkit) -> list[bool]:
     """For each thing: is it in doubt, or a name that only the user's library defines?"""
-    plan = state["plan"]
+    plan = state["hunt"]
     return [
-        doubted
-        or (not kit.lexicon.vocabulary.entry(thing.name) and bool(named_labels(kit.library, thing)))
+        doubted or (not kit.vocabulary.entry(thing.name) and bool(named_labels(kit.library, thing)))
         for thing, doubted in zip(
             plan.sought, retrieval.in_doubt(plan, state["searches"]), strict=True
         )
@@ -87,5 +117,22 @@ def needs_examples(state: State, kit: Toolkit) -> list[bool]:
 
 
 def _outcome(state: State, kit: Toolkit) -> Outcome:
-    searches = dict(zip(state["plan"].sought, state["searches"], strict=True))
-    return Outcome(kit.raster(state["image"]), state["plan"], searches)
+    image, plan = state["image"], state["plan"]
+    searches: Mapping[Target, Search]
+    if state["censuses"]:
+        searches = _selector(state, kit).select(kit.polygon(image, state["within"]))
+    else:
+        searches = dict(zip(plan.sought, state["searches"], strict=True))
+    too_coarse = frozenset(thing for thing in plan.sought if is_too_coarse(kit, image, thing))
+    return Outcome(kit.raster(image), plan, searches, too_coarse)
+
+
+def _selector(state: State, kit: Toolkit) -> Selector:
+    censuses = dict(zip(state["plan"].sought, state["censuses"], strict=True))
+    return Selector(kit.raster(state["image"]), state["plan"], censuses)
+
+
+def _within_sight(answer: Answer, state: State, kit: Toolkit) -> Answer:
+    if (polygon := kit.polygon(state["image"], state["within"])) is not None:
+        own_up_to_unseen(answer, kit.raster(state["image"]), polygon)
+    return answer

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from skyloupe.core.findings import Shape
 from skyloupe.imagery.rendering import Pixels
 
 Names = NDArray[np.intp]
@@ -30,6 +31,7 @@ _NEIGHBOURS = {
     "black": ("gray",),
 }
 _NEIGHBOUR_WEIGHT = 0.4
+_MOSTLY, _PARTLY = 0.6, 0.15
 
 
 def colour_names(pixels: Pixels) -> Names:
@@ -74,3 +76,12 @@ def support(shares: dict[str, float], colour: str) -> float:
 def colours_named(text: str) -> list[str]:
     words = "".join(letter if letter.isalpha() else " " for letter in text.lower()).split()
     return list(dict.fromkeys(COLOUR_WORDS[word] for word in words if word in COLOUR_WORDS))
+
+
+def is_coloured(shape: Shape | None, colours: Sequence[str], either: bool = False) -> bool:
+    """Whether a thing has all of these colours or, with `either`, one of them."""
+    if not shape:
+        return False
+    if either or len(colours) == 1:
+        return shape.colour in colours or any(support(shape.colours, c) >= _MOSTLY for c in colours)
+    return all(support(shape.colours, colour) >= _PARTLY for colour in colours)

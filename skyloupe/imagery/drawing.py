@@ -40,7 +40,10 @@ def draw_answer(
     for truth in truths:
         _mark(overview, raster.bounds, truth, colour=_TRUTH)
     for number, evidence in reversed([*enumerate(answer.evidence, 1)]):
-        _mark(overview, raster.bounds, evidence.box, str(number))
+        if len(answer.evidence) > _MAX_CROPS:  # numbers and thick boxes would hide a crowd
+            _trace(overview, raster.bounds, evidence)
+        else:
+            _mark(overview, raster.bounds, evidence.box, str(number))
     crops = [_crop(raster, n, e) for n, e in enumerate(answer.evidence[:_MAX_CROPS], 1)]
 
     step = _CROP_PX + _GAP_PX
@@ -74,6 +77,15 @@ def _mark(picture: Image.Image, shown: Box, box: Box, label: str = "", colour: s
     pen.rectangle(at, outline=colour, width=2)
     if label:
         _tag(picture, (max(at.x1, 0), at.y1 - 20 if at.y1 >= 20 else at.y2), label, colour)
+
+
+def _trace(picture: Image.Image, shown: Box, evidence: Evidence) -> None:
+    x1, y1, x2, y2 = evidence.box
+    corners = evidence.corners or [(x1, y1), (x2, y1), (x2, y2), (x1, y2)]
+    points = [(x * picture.width, y * picture.height) for x, y in map(shown.fraction_at, corners)]
+    pen = ImageDraw.Draw(picture)
+    for colour, width in (("black", 3), (_MARK, 1)):
+        pen.line([*points, points[0]], colour, width)
 
 
 def _crop(raster: Raster, number: int, evidence: Evidence) -> Image.Image:

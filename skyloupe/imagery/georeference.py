@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Self
 
+import numpy as np
 from affine import Affine
-from pyproj import Geod, Transformer
+from numpy.typing import NDArray
+from pyproj import Geod, Proj, Transformer
 from pyproj.exceptions import ProjError
 from rasterio import DatasetReader
 
 Point = tuple[float, float]
+Numbers = NDArray[np.float64]
 _WGS84 = Geod(ellps="WGS84")
 
 
@@ -17,6 +20,8 @@ _WGS84 = Geod(ellps="WGS84")
 class Georeference:
     pixel_to_map: Affine
     map_to_lonlat: Transformer
+    lonlat_to_ground: Proj
+    """Onto a plane that touches the Earth at the image's centre, with true north up there."""
 
     @classmethod
     def of(cls, dataset: DatasetReader) -> Self | None:
@@ -27,7 +32,22 @@ class Georeference:
             to_lonlat = Transformer.from_crs(dataset.crs.to_wkt(), "EPSG:4326", always_xy=True)
         except ProjError:  # a local grid, such as a building site's
             return None
-        return cls(dataset.transform, to_lonlat)
+        lon, lat = to_lonlat.transform(*dataset.transform @ (dataset.width / 2, dataset.height / 2))
+        if not (isfinite(lon) and abs(lat) <= 90):
+            return None
+        return cls(
+            dataset.transform, to_lonlat, Proj(proj="aeqd", lon_0=lon, lat_0=lat, ellps="WGS84")
+        )
+
+    def ground(self, x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
+        """Metres east and south of the image's centre; true to 0.1% within 500 km of it."""
+        on_map = np.reshape(self.pixel_to_map[:6], (2, 3)) @ [x.ravel(), y.ravel(), np.ones(x.size)]
+        east, north = self.lonlat_to_ground(*self.map_to_lonlat.transform(*on_map))
+        return east.reshape(x.shape), -north.reshape(x.shape)
+
+    def pixels(self, lon: Numbers, lat: Numbers) -> tuple[Numbers, Numbers]:
+        x, y = ~self.pixel_to_map @ self.map_to_lonlat.transform(lon, lat, direction="INVERSE")
+        return x, y
 
     def lonlat(self, point: Point) -> Point | None:
         """None for a point off the Earth, such as a corner of a whole-disc image."""

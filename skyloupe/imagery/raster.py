@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import rasterio
@@ -32,8 +32,9 @@ _GDAL_OPTIONS: dict[str, Any] = {
 class Raster:
     """An open image. Safe to share between threads."""
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+    def __init__(self, path: str | Path, gsd: float | None = None) -> None:
+        """`gsd`, in metres a pixel, is the scale of an image that is not georeferenced."""
+        self.path, self._gsd = Path(path), gsd
         if not self.path.is_file():
             cause = "it is a folder" if self.path.is_dir() else "there is no such file"
             raise ImageError(f"Cannot read {path}: {cause}.")
@@ -76,6 +77,24 @@ class Raster:
 
     def lonlat(self, point: tuple[float, float]) -> tuple[float, float] | None:
         return self.georeference.lonlat(point) if self.georeference else None
+
+    @property
+    def unit(self) -> Literal["m", "px"]:
+        return "m" if self.georeference or self._gsd else "px"
+
+    @cached_property
+    def metres_per_pixel(self) -> float | None:
+        """At the centre of the image."""
+        if self.unit == "px":
+            return None
+        corner = self.to_ground(np.add(self.bounds.centre, [(0, 0), (1, 0), (0, 1)]))
+        return float(np.sqrt(abs(np.linalg.det(corner[1:] - corner[0]))))
+
+    def to_ground(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Pixels as distances east and south, or else right and down, in `unit`."""
+        if not self.georeference:
+            return points * (self._gsd or 1)
+        return np.stack(self.georeference.ground(points[..., 0], points[..., 1]), axis=-1)
 
     def close(self) -> None:
         with self._lock:

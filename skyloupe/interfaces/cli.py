@@ -36,7 +36,24 @@ def _option(text: str, *names: str, metavar: str | None = None) -> Any:
 Home = Annotated[Path | None, _option("Where indexes and the library are kept.", metavar="FOLDER")]
 Encoder = Annotated[str | None, _option("A transformers or open_clip model.", metavar="NAME")]
 Checkpoint = Annotated[str | None, _option("Weights for an open_clip encoder.", metavar="FILE")]
-Method = Annotated[str | None, _option("skyloupe (default), imagerag or direct.", metavar="NAME")]
+Method = Annotated[
+    str | None, _option("skyloupe (default), imagerag, aerorag or direct.", metavar="NAME")
+]
+Within = Annotated[
+    str | None,
+    _option("Only in these polygons: GeoJSON, GeoPackage or Shapefile.", metavar="AREAS"),
+]
+Exports = Annotated[
+    list[Path] | None,
+    _option(
+        "Write .geojson, .gpkg, .csv, .coco.json or .json. Repeatable.",
+        "--export",
+        "-o",
+        metavar="FILE",
+    ),
+]
+Gsd = Annotated[float | None, _option("Metres a pixel, if not georeferenced.", metavar="METRES")]
+Detector = Annotated[str | None, _option("A transformers detector to count with.", metavar="NAME")]
 Others = Annotated[
     list[str] | None,
     _option("Any other setting, such as timeout=300. Repeatable.", "--set", metavar="NAME=VALUE"),
@@ -54,6 +71,11 @@ def ask(
     picture: Annotated[
         Path | None, _option("Save the overview and crops; numbered if several.", metavar="FILE")
     ] = None,
+    exports: Exports = None,
+    within: Within = None,
+    each: Annotated[bool, _option("Answer for each polygon of --within.", "--each")] = False,
+    gsd: Gsd = None,
+    detector: Detector = None,
     method: Method = None,
     reasoning: Annotated[bool, _option("Have the model think in steps.", "--reasoning")] = False,
     base_url: Annotated[str | None, _option("An OpenAI-compatible server.", metavar="URL")] = None,
@@ -73,10 +95,9 @@ def ask(
         raise typer.BadParameter("put each question in quotes.")
     if picture:
         check_picture_path(picture, image)
-    pictures = [
-        picture.with_stem(f"{picture.stem}-{number}") if picture and several else picture
-        for number in range(1, len(questions) + 1)
-    ]
+    numbers = range(1, len(questions) + 1) if several else [0]
+    pictures = [picture and _numbered(picture, number) for number in numbers]
+    files = [[_numbered(path, number) for path in exports or []] for number in numbers]
     for path in filter(None, pictures):
         check_picture_path(path, image)
     models = {"base_url": base_url, "model": model, "text_model": text_model}
@@ -87,17 +108,64 @@ def ask(
         encoder=encoder,
         checkpoint=checkpoint,
         home=home,
+        gsd=gsd,
+        detector=detector,
         **models,
     ) as agent:
-        for question, saved in zip(questions, pictures, strict=True):
+        _check_exports(agent, image, [path for paths in files for path in paths], within)
+        for question, saved, paths in zip(questions, pictures, files, strict=True):
             with progress_bar() as show:
-                answer = agent.ask(image, question, choice, on_progress=show)
+                answer = agent.ask(
+                    image, question, choice, within=within, each=each, on_progress=show
+                )
             if json:
                 typer.echo(answer.model_dump_json())
             else:
                 print_answer(answer, question if several else None)
             if saved:
                 agent.draw(image, question, answer, saved)
+            for path in paths:
+                agent.export(image, answer, path)
+
+
+@app.command()
+def scene(
+    image: Annotated[Path, typer.Argument(help="A GeoTIFF, JPEG, PNG or other raster.")],
+    things: Annotated[
+        list[str] | None,
+        typer.Argument(help="What to detect; by default, what is most clearly there."),
+    ] = None,
+    json: Annotated[bool, _option("Print the scene graph as JSON.", "--json")] = False,
+    picture: Annotated[Path | None, _option("Save the overview and crops.", metavar="FILE")] = None,
+    exports: Exports = None,
+    within: Within = None,
+    gsd: Gsd = None,
+    detector: Detector = None,
+    encoder: Encoder = None,
+    checkpoint: Checkpoint = None,
+    home: Home = None,
+    others: Others = None,
+) -> None:
+    """List the objects in an image: how many, how large, what colour and where."""
+    from skyloupe.imagery.drawing import check_picture_path
+    from skyloupe.interfaces.terminal import print_scene, progress_bar
+    from skyloupe.tools.answering.inventory import list_contents
+
+    if picture:
+        check_picture_path(picture, image)
+    models = {"detector": detector, "encoder": encoder, "checkpoint": checkpoint}
+    with _agent(others, method="skyloupe", gsd=gsd, home=home, **models) as agent:
+        _check_exports(agent, image, exports or [], within)
+        with progress_bar() as show:
+            found = agent.scene(image, things or [], within=within, on_progress=show)
+        if json:
+            typer.echo(found.model_dump_json())
+        else:
+            print_scene(found)
+        if picture:
+            agent.draw(image, image.name, list_contents(found), picture)
+        for path in exports or []:
+            agent.export(image, found, path)
 
 
 @app.command()
@@ -178,6 +246,23 @@ def _version(version: Annotated[bool, _option("Show the version.", "--version")]
 
         typer.echo(f"skyloupe {installed('skyloupe')}")
         raise typer.Exit
+
+
+def _numbered(path: Path, number: int) -> Path:
+    stem, dot, ending = (
+        path.name.partition(".") if path.suffix == ".json" else path.name.rpartition(".")
+    )
+    return path.with_name(f"{stem}-{number}{dot}{ending}") if number else path
+
+
+def _check_exports(agent: "Agent", image: Path, paths: list[Path], within: str | None) -> None:
+    from skyloupe.formats.areas import areas_file
+    from skyloupe.formats.exports import check_export_path
+
+    for path in paths:
+        check_export_path(
+            path, agent.toolkit.raster(image), [areas_file(within)[0]] if within else []
+        )
 
 
 @contextmanager

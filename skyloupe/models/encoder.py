@@ -5,11 +5,14 @@ import shutil
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
 from itertools import islice
 from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from skyloupe.core.settings import Settings
 from skyloupe.imagery.rendering import Pixels
@@ -17,6 +20,7 @@ from skyloupe.models.spec import EncoderInfo, EncoderSpec
 
 Vectors = NDArray[np.float32]
 T = TypeVar("T")
+_pools = cache(ThreadpoolController)  # made late, as it sees only the libraries already loaded
 
 
 class Runtime(Protocol):
@@ -42,12 +46,10 @@ class Encoder:
     def load(cls, settings: Settings) -> "Encoder":
         """Load the configured encoder on the fastest runtime for this machine."""
         spec = EncoderSpec(name=settings.encoder, checkpoint=settings.checkpoint)
-        if settings.runtime != "onnx":
-            device = best_device(settings.device)
-            if settings.runtime == "torch" or device != "cpu":
-                from skyloupe.models.torch_runtime import TorchRuntime
+        if device := torch_device(settings):
+            from skyloupe.models.torch_runtime import TorchRuntime
 
-                return cls(TorchRuntime(spec, device))
+            return cls(TorchRuntime(spec, device))
         from skyloupe.models.onnx_runtime import OnnxRuntime
 
         return cls(OnnxRuntime(spec, settings.cache_dir))
@@ -73,6 +75,20 @@ class Encoder:
                 yield from pending.popleft().result()
         for future in pending:
             yield from future.result()
+
+
+def quiet_blas() -> AbstractContextManager[object]:
+    """Hold NumPy to one thread. Idle BLAS threads spin, on the cores that the models need."""
+    limit: AbstractContextManager[object] = _pools().limit(limits=1, user_api="blas")
+    return limit
+
+
+def torch_device(settings: Settings) -> str | None:
+    """The device to run torch on, or None where ONNX Runtime is to be used."""
+    if settings.runtime == "onnx":
+        return None
+    device = best_device(settings.device)
+    return device if settings.runtime == "torch" or device != "cpu" else None
 
 
 def best_device(wanted: str) -> str:

@@ -1,6 +1,6 @@
-"""Converts an encoder to ONNX, once. Each tower gets a process, so that its memory is freed.
+"""Converts a model to ONNX, once. Each tower gets a process, so that its memory is freed.
 
-python -m skyloupe.models.export text|image SPEC_JSON FOLDER
+python -m skyloupe.models.export text|image|segmenter SPEC_JSON FOLDER
 """
 
 import sys
@@ -8,11 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
 from skyloupe.core.errors import SkyloupeError
 from skyloupe.models import onnx_runtime
+from skyloupe.models.sam import example_inputs, load_sam
 from skyloupe.models.spec import EncoderSpec
 from skyloupe.models.towers import ImageTower, load_tokenizer, load_towers
 
@@ -41,7 +43,7 @@ def export_text(spec: EncoderSpec, folder: Path) -> None:
     tokenize, portable_tokenizer = load_tokenizer(spec)
     if portable_tokenizer:
         portable_tokenizer.save(str(folder / onnx_runtime.TOKENIZER), pretty=False)
-    _write(tower, torch.from_numpy(tokenize(["a ship"])), folder / onnx_runtime.TEXT)
+    _write(tower, (torch.from_numpy(tokenize(["a ship"])),), folder / onnx_runtime.TEXT)
 
 
 def export_image(spec: EncoderSpec, folder: Path) -> None:
@@ -51,10 +53,22 @@ def export_image(spec: EncoderSpec, folder: Path) -> None:
     (folder / onnx_runtime.INFO).write_text(info.model_dump_json())
 
 
+@torch.no_grad()
+def export_segmenter(spec: EncoderSpec, folder: Path) -> None:
+    towers, names = load_sam(spec.name), (onnx_runtime.IMAGE, onnx_runtime.MASKS)
+    for tower, inputs, name in zip(towers, example_inputs(towers[0]), names, strict=True):
+        with TemporaryDirectory(dir=folder) as scratch:
+            exact = Path(scratch, name)
+            _write(tower, inputs, exact, any_batch=name == onnx_runtime.MASKS)
+            # The quantizer transposes some weights, and then trips over their recorded shapes.
+            model = onnx.load(exact)
+            model.graph.ClearField("value_info")
+            onnx.save(model, exact)
+            _quantize(exact, folder / name)
+
+
 def _write_image_tower(tower: ImageTower, side: int, path: Path) -> str:
     """Write the tower in int8 if that agrees with fp32, and return the precision written."""
-    from onnxruntime.quantization import quantize_dynamic
-
     probe = torch.from_numpy(_blocks(side))
     expected = tower(probe)[0, 0].numpy()
     for parent in list(tower.modules()):
@@ -63,10 +77,9 @@ def _write_image_tower(tower: ImageTower, side: int, path: Path) -> str:
                 setattr(parent, name, RowScaledLinear(layer))
     with TemporaryDirectory(dir=path.parent) as scratch:
         exact, small = Path(scratch, path.name), Path(scratch, "int8.onnx")
-        _write(tower, probe, exact)
-        # 7-bit weights: without VNNI, x86's int8 multiply overflows on 8-bit ones.
-        quantize_dynamic(exact, small, ["MatMul"], per_channel=True, reduce_range=True)
-        actual = onnx_runtime.run(onnx_runtime.open_session(small), probe.numpy())[0, 0]
+        _write(tower, (probe,), exact)
+        _quantize(exact, small)
+        actual = onnx_runtime.run(onnx_runtime.open_session(small), probe.numpy())[0][0, 0]
         if actual @ expected >= _MIN_INT8_COSINE:
             small.rename(path)
             return "int8"
@@ -75,8 +88,26 @@ def _write_image_tower(tower: ImageTower, side: int, path: Path) -> str:
     return "fp32"
 
 
-def _write(tower: nn.Module, example: Tensor, path: Path) -> None:
-    torch.onnx.export(tower, (example,), path, opset_version=20, external_data=True, verbose=False)
+def _write(
+    tower: nn.Module, inputs: tuple[Tensor, ...], path: Path, any_batch: bool = False
+) -> None:
+    shapes = [{0: torch.export.Dim.DYNAMIC}] * len(inputs) if any_batch else None
+    torch.onnx.export(
+        tower,
+        inputs,
+        path,
+        opset_version=20,
+        dynamic_shapes=shapes,
+        external_data=True,
+        verbose=False,
+    )
+
+
+def _quantize(exact: Path, small: Path) -> None:
+    from onnxruntime.quantization import quantize_dynamic
+
+    # 7-bit weights: without VNNI, x86's int8 multiply overflows on 8-bit ones.
+    quantize_dynamic(exact, small, ["MatMul"], per_channel=True, reduce_range=True)
 
 
 def _blocks(side: int) -> np.ndarray:
@@ -93,8 +124,8 @@ def _blocks(side: int) -> np.ndarray:
 
 if __name__ == "__main__":
     try:
-        export = {"text": export_text, "image": export_image}[sys.argv[1]]
-        export(EncoderSpec.model_validate_json(sys.argv[2]), Path(sys.argv[3]))
+        exports = {"text": export_text, "image": export_image, "segmenter": export_segmenter}
+        exports[sys.argv[1]](EncoderSpec.model_validate_json(sys.argv[2]), Path(sys.argv[3]))
     except SkyloupeError as error:
         print(error)
         sys.exit(onnx_runtime.REFUSED)

@@ -25,6 +25,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 IMAGE, TEXT, TOKENIZER, INFO = "image.onnx", "text.onnx", "tokenizer.json", "encoder.json"
+MASKS = "masks.onnx"
 REFUSED = 3  # the converter's exit status when its last line of output is a message for the user
 _EXPORT_VERSION = 1
 
@@ -35,15 +36,15 @@ class OnnxRuntime:
 
     def __init__(self, spec: EncoderSpec, cache_dir: Path) -> None:
         self._spec = spec
-        self._folder = _converted(spec, cache_dir / "encoders")
+        self._folder = converted(spec, ("text", "image"), cache_dir)
         self.info = EncoderInfo.model_validate_json((self._folder / INFO).read_text())
-        self.workers = _usable_cores()
+        self.workers = usable_cores()
 
     def images(self, pictures: NDArray[np.uint8]) -> NDArray[np.float32]:
-        return run(self._image_session, pictures)
+        return run(self._image_session, pictures)[0]
 
     def texts(self, texts: list[str]) -> NDArray[np.float32]:
-        return run(self._text_session, self._tokenize(texts))
+        return run(self._text_session, self._tokenize(texts))[0]
 
     @loaded_once
     def _image_session(self) -> Any:
@@ -70,18 +71,20 @@ def open_session(path: Path) -> Any:
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
-def run(session: Any, batch: NDArray[Any]) -> NDArray[np.float32]:
-    return np.asarray(session.run(None, {session.get_inputs()[0].name: batch})[0])
+def run(session: Any, *inputs: NDArray[Any]) -> list[NDArray[np.float32]]:
+    names = (one.name for one in session.get_inputs())
+    return list(session.run(None, dict(zip(names, inputs, strict=True))))
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     physical: int = psutil.cpu_count(logical=False) or 1
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else physical
     return min(physical, allowed)
 
 
-def _converted(spec: EncoderSpec, root: Path) -> Path:
-    """The folder with the encoder's ONNX files. It appears whole or not at all."""
+def converted(spec: EncoderSpec, towers: tuple[str, ...], cache_dir: Path) -> Path:
+    """The folder with a model's ONNX files. It appears whole or not at all."""
+    root = cache_dir / ("encoders" if "image" in towers else "segmenters")
     folder = root / xxhash.xxh3_64_hexdigest(
         repr((_EXPORT_VERSION, spec, spec.local_files())).encode()
     )
@@ -92,8 +95,8 @@ def _converted(spec: EncoderSpec, root: Path) -> Path:
         draft = folder.with_suffix(".draft")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
-        for done, tower in enumerate(("text", "image")):
-            report(f"Fetching and converting {spec} (first use only)", done, 2)
+        for done, tower in enumerate(towers):
+            report(f"Fetching and converting {spec} (first use only)", done, len(towers))
             _export(tower, spec, draft)
         return draft.rename(folder)
 
@@ -109,6 +112,5 @@ def _export(tower: str, spec: EncoderSpec, draft: Path) -> None:
     log = draft.with_suffix(".log")
     log.write_text(result.stderr, encoding="utf-8")
     raise ModelError(
-        f"Cannot convert the encoder {spec} to ONNX (see {log}); "
-        "set runtime to 'torch' to run it unconverted."
+        f"Cannot convert {spec} to ONNX (see {log}); set runtime to 'torch' to run it unconverted."
     )

@@ -13,10 +13,7 @@ class TorchRuntime:
     workers = 1
 
     def __init__(self, spec: EncoderSpec, device: str) -> None:
-        try:
-            self._device = torch.empty(0, device=device).device
-        except (AssertionError, RuntimeError, ImportError) as error:
-            raise ModelError(f"Cannot use the device '{device}': {one_line(error)}") from None
+        self._device = checked_device(device)
         accelerated = self._device.type != "cpu"
         dtype, precision = (torch.float16, "fp16") if accelerated else (torch.float32, "fp32")
         towers = load_towers(spec)
@@ -35,3 +32,10 @@ class TorchRuntime:
     @torch.inference_mode()
     def _run(self, tower: torch.nn.Module, batch: torch.Tensor) -> NDArray[np.float32]:
         return np.asarray(tower(batch.to(self._device)).cpu().numpy())
+
+
+def checked_device(name: str) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device
+    except (AssertionError, RuntimeError, ImportError) as error:
+        raise ModelError(f"Cannot use the device '{name}': {one_line(error)}") from None

@@ -66,7 +66,7 @@ class Towers:
 
 def load_towers(spec: EncoderSpec) -> Towers:
     """Load pretrained weights, or raise `ModelError`: never a model with random weights."""
-    with _loading(spec):
+    with loading(f"encoder {spec}"):
         load = _from_open_clip if spec.is_open_clip else _from_transformers
         model, image, text, side = load(spec)
     digest = xxhash.xxh3_64()
@@ -84,7 +84,7 @@ def load_tokenizer(spec: EncoderSpec) -> tuple[Tokenize, Any]:
         from huggingface_hub import snapshot_download
 
         name = spec.name
-        with _loading(spec):
+        with loading(f"encoder {spec}"):
             if name.startswith("hf-hub:"):
                 # By name, transformers asks for a config.json that open_clip's repositories lack.
                 files = ["*.json", "*.txt", "*.model"]
@@ -95,7 +95,7 @@ def load_tokenizer(spec: EncoderSpec) -> tuple[Tokenize, Any]:
 
     from transformers import AutoConfig, AutoTokenizer
 
-    with _loading(spec):
+    with loading(f"encoder {spec}"):
         tokenizer = AutoTokenizer.from_pretrained(spec.name)
         length = AutoConfig.from_pretrained(spec.name).text_config.max_position_embeddings
 
@@ -108,13 +108,13 @@ def load_tokenizer(spec: EncoderSpec) -> tuple[Tokenize, Any]:
 
 
 @contextmanager
-def _loading(spec: EncoderSpec) -> Iterator[None]:
+def loading(model: str) -> Iterator[None]:
     try:
         yield
     except ModelError:
         raise
     except Exception as error:  # the hub, the file readers and both libraries each have their own
-        raise ModelError(f"Cannot load the encoder {spec}: {one_line(error)}") from error
+        raise ModelError(f"Cannot load the {model}: {one_line(error)}") from error
 
 
 def _from_transformers(spec: EncoderSpec) -> tuple[Any, ImageTower, TextTower, int]:

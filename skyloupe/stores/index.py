@@ -3,14 +3,13 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-
-from threadpoolctl import ThreadpoolController
 
 from skyloupe.core.geometry import Box
 from skyloupe.core.progress import report
 from skyloupe.imagery.raster import Raster
-from skyloupe.models.encoder import Encoder
+from skyloupe.models.encoder import Encoder, quiet_blas
 from skyloupe.stores.database import Database
 from skyloupe.stores.token_grid import TokenGrid
 
@@ -24,21 +23,22 @@ CREATE TABLE IF NOT EXISTS encoder (key TEXT PRIMARY KEY, name TEXT) WITHOUT ROW
 CREATE TABLE IF NOT EXISTS windows (box TEXT PRIMARY KEY, is_tile INTEGER, grid BLOB);
 CREATE INDEX IF NOT EXISTS eviction ON windows (is_tile)
 """
-_blas = ThreadpoolController()
 
 
 class ImageIndex:
     """Gives the vectors of any window, encoding it only if that was never done.
 
-    The pyramid's `tiles` have first claim on the disk allowance. Other windows, such as the
+    The pyramid's tiles have first claim on the disk allowance. Other windows, such as the
     crops that check a candidate, share the rest, and the oldest make way for new ones.
     """
 
     def __init__(
-        self, raster: Raster, encoder: Encoder, tiles: Sequence[Box], cache_dir: Path
+        self, raster: Raster, encoder: Encoder, levels: list[list[Box]], cache_dir: Path
     ) -> None:
         self.raster, self.encoder = raster, encoder
-        self._tiles = frozenset(tiles)
+        self.levels = levels
+        """The pyramid's tiles, finest first."""
+        self._tiles = frozenset(chain(*levels))
         self._recent: OrderedDict[Box, TokenGrid] = OrderedDict()
         self._lock = threading.Lock()
         name = f"{raster.fingerprint}-{encoder.info.key}-v{FORMAT_VERSION}.sqlite"
@@ -84,8 +84,7 @@ class ImageIndex:
         encoded = self.encoder.images(self.raster.read(window, size) for window in windows)
         fresh: dict[Box, TokenGrid] = {}
         try:
-            # Idle BLAS threads spin, on the cores that the encoder needs.
-            with _blas.limit(limits=1, user_api="blas"):
+            with quiet_blas():
                 for window, vectors in zip(windows, encoded, strict=True):
                     fresh[window] = TokenGrid.compress(vectors)
                     report(message, done + len(fresh), total)

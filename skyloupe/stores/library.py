@@ -47,9 +47,9 @@ class Added:
 
 
 class Library:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, sentences: SentenceEncoder) -> None:
         self._database = Database(settings.library_dir / "library.sqlite", _SCHEMA, FORMAT_VERSION)
-        self._search = TextSearch(settings, SentenceEncoder(settings.sentence_model))
+        self._search = TextSearch(settings, sentences, settings.library_dir / "qdrant")
         with self._database.transaction() as connection:
             (name,) = connection.execute("SELECT id FROM library").fetchone()
         # Libraries may share a server, and two sentence models' vectors must never meet.
@@ -72,6 +72,14 @@ class Library:
         for kind in {example.kind for example in examples}:
             self._publish(kind)
         return Added(new, len(rows) - new)
+
+    @property
+    def revision(self) -> tuple[str, int] | None:
+        """Changes whenever the examples do. None for an empty library."""
+        with self._database.transaction() as connection:
+            query = "SELECT id, (SELECT count(*) FROM texts) FROM library"
+            name, examples = connection.execute(query).fetchone()
+        return (name, examples) if examples else None
 
     def counts(self, kind: Kind) -> dict[str, int]:
         """How many pictures each label or caption has."""

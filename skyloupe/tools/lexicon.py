@@ -50,28 +50,28 @@ class Lexicon:
         encoder's space; adding the things that the proxy resembles lets it meet the same rivals,
         and the same calibration, as a phrase. `words`, if given, takes the place of those things.
         """
-        likeness = softmax(self._things @ proxy * self._logit_scale)
+        likeness = softmax(self.things @ proxy * self._logit_scale)
         alike = {
             n for n, x in zip(self.vocabulary.names, likeness, strict=True) if x > _LOOKS_ALIKE
         }
         difference = _EXAMPLE_WEIGHT * (proxy - background)
         return Query(
             label,
-            difference + (words.target if words else likeness @ self._things),
+            difference + (words.target if words else likeness @ self.things),
             words.rivals if words else self._rivals(alike),
             self._logit_scale,
             offset=float(difference @ (background + _BREAK_EVEN * (proxy - background))),
         )
 
     @loaded_once
-    def _things(self) -> Vectors:
+    def things(self) -> Vectors:
         return self.vectors(self.vocabulary.names)
 
     def _synonyms(self, name: str) -> set[str]:
-        shared = self._things.mean(0)
-        cosines = unit(self._things - shared) @ unit(self.vectors([name])[0] - shared)
+        shared = self.things.mean(0)
+        cosines = unit(self.things - shared) @ unit(self.vectors([name])[0] - shared)
         return {self.vocabulary.names[n] for n in np.flatnonzero(cosines > _SYNONYM_COSINE)}
 
     def _rivals(self, allies: set[str]) -> Vectors:
         competing = np.array([name not in allies for name in self.vocabulary.names])
-        return self._things[competing] if competing.any() else self._things
+        return self.things[competing] if competing.any() else self.things

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from skyloupe.core.findings import Line, Shape
+from skyloupe.core.findings import Shape
 from skyloupe.core.geometry import UNIT, Box
 from skyloupe.imagery.colour import colour_names, colour_shares, is_colour
 from skyloupe.imagery.raster import Raster
 from skyloupe.imagery.rendering import Pixels
 from skyloupe.models.encoder import Vectors
+from skyloupe.tools.shapes import shape_of
 from skyloupe.tools.spots import MAP_PX, Spot, View, blob_at, box_mask, fuse, hottest, mask_box
 
 _ROUGH_LEVEL = 0.5  # of the way from the background's heat up to the peak's
@@ -119,18 +120,5 @@ def _outline(mask: NDArray[np.bool_], pixels: Pixels, area: Box) -> Outline:
     filled = ndimage.binary_fill_holes(mask)
     cell = np.array([area.width, area.height]) / MAP_PX
     points = (np.argwhere(filled)[:, ::-1] + 0.5) * cell + area[:2]
-    centre = points.mean(0)
-    _, axes = np.linalg.eigh((points - centre).T @ (points - centre))
-
-    def span(axis: NDArray[np.float64]) -> Line:
-        along = (points - centre) @ axis
-        (x1, y1), (x2, y2) = (centre + axis * end for end in (along.min(), along.max()))
-        return (float(x1), float(y1)), (float(x2), float(y2))
-
-    shape = Shape(
-        length=span(axes[:, 1]),
-        width=span(axes[:, 0]),
-        area=float(len(points) * cell.prod()),
-        colours=colour_shares(colour_names(pixels)[mask]),
-    )
+    shape, _ = shape_of(points, cell, colour_shares(colour_names(pixels)[mask]))
     return Outline(mask_box(mask, area).rounded(), shape)

@@ -26,6 +26,16 @@ def tile_pyramid(bounds: Box, tile_px: int = 224) -> list[list[Box]]:
     ]
 
 
+def overlapping_tiles(bounds: Box, side: int, overlap: float) -> list[Box]:
+    """Squares that cover `bounds`, each sharing at least `overlap` of its side with the next."""
+    x, y, width, height = map(int, (bounds.x1, bounds.y1, bounds.width, bounds.height))
+    columns, rows = (
+        [(start + at, end + at) for start, end in _spread(length, side, int(overlap * side))]
+        for at, length in ((x, width), (y, height))
+    )
+    return _windows(columns, rows)
+
+
 def fixed_grid(bounds: Box, side: int = 448) -> list[Box]:
     """ImageRAG's "ViT" division: squares that do not overlap, cut short at the far edges."""
 
@@ -72,9 +82,9 @@ def paper_patches(bounds: Box, patching: Patching = "cascade") -> list[Box]:
     return list(dict.fromkeys([bounds, *divided(bounds)]))
 
 
-def _spread(length: int, side: int) -> list[tuple[int, int]]:
+def _spread(length: int, side: int, overlap: int = 0) -> list[tuple[int, int]]:
     """The fewest spans that cover `length`, with the overlap shared evenly between them."""
-    count = ceil(length / side)
+    count = max(ceil((length - overlap) / (side - overlap)), 1)
     starts = (round(n * (length - side) / max(count - 1, 1)) for n in range(count))
     return [(start, min(start + side, length)) for start in starts]
 

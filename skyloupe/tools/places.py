@@ -9,7 +9,7 @@ from skyloupe.imagery.raster import Raster
 
 Vector = tuple[float, float]
 
-_NEAR = 1.0  # edge to edge, in lengths of the larger of the two things
+NEAR = 1.0  # edge to edge, in lengths of the larger of the two things
 
 
 def as_viewed(region: Region, raster: Raster) -> Region:
@@ -38,20 +38,23 @@ def agreement(raster: Raster, start: Vector, end: Vector, direction: Region) -> 
     return (x * across + y * down) / (hypot(across, down) or 1)
 
 
+def least_agreement(direction: Region) -> float:
+    """A diagonal names a quadrant, and any other direction a half."""
+    return sqrt(0.5) if direction.across and direction.down else 0
+
+
 def is_placed(raster: Raster, box: Box, anchor: Anchor, at: Box) -> bool:
     """Whether `box` lies as `anchor` says, if the anchor is `at`."""
     if way := anchor.direction:
-        # A diagonal names a quadrant, and any other direction a half.
-        least = sqrt(0.5) if way.across and way.down else 0
-        return agreement(raster, at.centre, box.centre, way) > least
+        return agreement(raster, at.centre, box.centre, way) > least_agreement(way)
     if anchor.relation == "inside":
         # The anchor's outline may leave out the very thing that covers it.
         return box.gap(at) <= box.longer_side / 2
-    return box.gap(at) <= _NEAR * max(box.longer_side, at.longer_side)
+    return box.gap(at) <= NEAR * max(box.longer_side, at.longer_side)
 
 
-def distance(raster: Raster, start: Vector, end: Vector) -> tuple[float, bool]:
-    """The distance between two pixels, and whether it is in ground metres rather than pixels."""
+def distance(raster: Raster, start: Vector, end: Vector) -> float:
+    """The distance between two pixels, in the raster's unit."""
     if raster.georeference and (course := raster.georeference.course(start, end)):
-        return course[1], True
-    return hypot(end[0] - start[0], end[1] - start[1]), False
+        return course[1]
+    return hypot(end[0] - start[0], end[1] - start[1]) * (raster.metres_per_pixel or 1)

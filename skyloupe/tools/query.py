@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
 from skyloupe.core.geometry import Box
@@ -12,7 +13,7 @@ from skyloupe.tools.spots import View
 
 # In patches. A transformer parks whole-picture summaries in lone background patches; a real
 # object lights up its neighbours too.
-_SMOOTHING = 0.7
+SMOOTHING = 0.7
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,12 @@ class Query:
 
     def view(self, window: Box, grid: TokenGrid) -> View:
         vectors = np.vstack([self.target, self.rivals])
-        heat = gaussian_filter(self._log_odds(grid.similarity(vectors)), _SMOOTHING)
-        return View(window, heat, float(self._log_odds(vectors @ grid.pooled)))
+        heat = gaussian_filter(self._log_odds(grid.similarity(vectors)), SMOOTHING)
+        return View(window, heat, float(self.log_odds(grid.pooled)))
+
+    def log_odds(self, pictures: NDArray[np.floating]) -> Vectors:
+        """For the vectors of pictures, or of parts of them."""
+        return self._log_odds(pictures @ np.vstack([self.target, self.rivals]).T)
 
     def _log_odds(self, cosines: Vectors) -> Vectors:
         logits = cosines * self.logit_scale

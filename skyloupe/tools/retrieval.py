@@ -13,7 +13,6 @@ from skyloupe.imagery.raster import Raster
 from skyloupe.models.encoder import unit
 from skyloupe.stores.index import ImageIndex
 from skyloupe.tools.library_lookup import Match, proxy_vector
-from skyloupe.tools.patchify import tile_pyramid
 from skyloupe.tools.places import as_viewed, is_placed
 from skyloupe.tools.query import Query
 from skyloupe.tools.search import Scope, search
@@ -84,7 +83,9 @@ def _find(
     bounds = index.raster.bounds
     results = dict(zip(plan.sought, searches, strict=True))
     queries = {
-        thing: _query(kit, index, plan, thing, match)
+        thing: query_for(
+            kit, index, thing, match, plan.surroundings if thing in plan.targets else ()
+        )
         for thing, match in zip(plan.sought, matches, strict=True)
     }
     # Anchors first: they say where the targets should be.
@@ -96,7 +97,6 @@ def _find(
             slack=0 if _filters(plan) else _SLACK * bounds.longer_side,
             well_placed=_placement(index.raster, plan, thing, results),
             colours=colours_named(" ".join(thing.attributes)),
-            thorough=plan.intent == "count",
             closer=closer,
         )
         found = search(index, queries[thing], scope)
@@ -129,10 +129,14 @@ def _find_anchors_nearby(
     return added
 
 
-def _query(
-    kit: Toolkit, index: ImageIndex, plan: Plan, thing: Target, match: Match | None
+def query_for(
+    kit: Toolkit,
+    index: ImageIndex,
+    thing: Target,
+    match: Match | None,
+    surroundings: Sequence[Target] = (),
 ) -> Query:
-    words = kit.lexicon.text_query(thing, plan.surroundings if thing in plan.targets else ())
+    words = kit.lexicon.text_query(thing, surroundings)
     if not match:
         return words
     proxy = proxy_vector(kit, match, words.target, kit.settings.proxy or "prototype")
@@ -143,8 +147,7 @@ def _query(
 
 
 def _typical_tile(index: ImageIndex) -> np.ndarray:
-    levels = tile_pyramid(index.raster.bounds, index.encoder.info.side)
-    tiles = levels[min(2, max(len(levels) - 2, 0))]
+    tiles = index.levels[min(2, max(len(index.levels) - 2, 0))]
     spread = tiles[:: max(len(tiles) // _BACKGROUND_TILES, 1)]
     return np.asarray(unit(np.array([grid.pooled for grid in index.grids(spread)])).mean(0))
 

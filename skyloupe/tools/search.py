@@ -15,14 +15,12 @@ from skyloupe.core.geometry import Box
 from skyloupe.imagery.colour import support
 from skyloupe.stores.index import ImageIndex
 from skyloupe.tools.outline import Outline, outlines
-from skyloupe.tools.patchify import tile_pyramid
 from skyloupe.tools.query import Query
 from skyloupe.tools.spots import Spot, View, hot_spots
 
 _SURVEY_TILES = 48  # finer levels join the first pass while it stays this small
 _CLOSER_TILES = 24, 200  # full resolution gets at least the first, and tops up to the second
 _CHECKS = 5  # candidates checked on crops after each pass
-_THOROUGH_CHECKS = 24
 _CROP_ZOOM, _CONTEXT_ZOOM = 2, 1.8
 _MIN_CROP = 0.43  # of the encoder's input: a smaller crop is mostly blur
 _PLACE_BONUS = 4  # log-odds, for a candidate that lies where the question says
@@ -43,8 +41,6 @@ class Scope:
     """How far outside `area` a match's centre may lie, in pixels."""
     well_placed: Callable[[Box], bool] = lambda box: True
     colours: Sequence[str] = ()
-    thorough: bool = False
-    """Search all of the area even after a sure match."""
     closer: bool = False
     """End with a pass at full resolution over the most promising tiles."""
 
@@ -54,7 +50,7 @@ def search(index: ImageIndex, query: Query, scope: Scope) -> Search:
     for tiles in searcher.passes():
         searcher.scan(tiles)
         searcher.check_candidates()
-        if searcher.is_sure() and not scope.thorough:
+        if searcher.is_sure():
             break
     return searcher.result()
 
@@ -73,8 +69,7 @@ class _Searcher:
         self._index, self._query, self._scope = index, query, scope
         self._bounds = index.raster.bounds
         self._levels = [
-            [tile for tile in level if tile.overlap(scope.area)]
-            for level in tile_pyramid(self._bounds, index.encoder.info.side)
+            [tile for tile in level if tile.overlap(scope.area)] for level in index.levels
         ]
         self._views: dict[Box, View] = {}
         self._candidates: list[Spot] = []
@@ -107,7 +102,7 @@ class _Searcher:
         """Look at the best unchecked candidates again: as a crop, then with more context."""
         batch: list[Spot] = []
         for spot in self._candidates:
-            if len(batch) == (_THOROUGH_CHECKS if self._scope.thorough else _CHECKS):
+            if len(batch) == _CHECKS:
                 break
             # A finer view that shows a place much more clearly earns it another check.
             bar = self._promise(spot) - _RECHECK_GAIN

@@ -59,15 +59,15 @@ def hot_spots(view: View, most: int = 1) -> list[Spot]:
     return spots
 
 
-def fuse(views: Iterable[View], area: Box) -> Vectors:
+def fuse(views: Iterable[View], area: Box, size: int = MAP_PX) -> Vectors:
     """The mean heat of the views over `area`, as a square map. Their noise is independent."""
-    total, count = np.zeros((2, MAP_PX, MAP_PX), dtype=np.float32)
-    steps = (np.arange(MAP_PX) + 0.5) / MAP_PX
+    total, count = np.zeros((2, size, size), dtype=np.float32)
+    steps = (np.arange(size) + 0.5) / size
     for view in views:
         if view.window.overlap(area):
             window, cells = view.window, len(view.heat)
-            across = _blend((area.x1 + steps * area.width - window.x1) / window.width, cells)
-            down = _blend((area.y1 + steps * area.height - window.y1) / window.height, cells)
+            across = blend((area.x1 + steps * area.width - window.x1) / window.width, cells)
+            down = blend((area.y1 + steps * area.height - window.y1) / window.height, cells)
             total += down @ view.heat @ across.T
             count += np.outer(down.sum(1), across.sum(1))
     seen = count > 0.5
@@ -100,7 +100,7 @@ def box_mask(box: Box, area: Box, cells: int = MAP_PX) -> NDArray[np.bool_]:
     return np.outer((steps + 1 >= y1) & (steps <= y2), (steps + 1 >= x1) & (steps <= x2))
 
 
-def _blend(fractions: NDArray[np.float64], cells: int) -> Vectors:
+def blend(fractions: NDArray[np.float64], cells: int) -> Vectors:
     """Linear interpolation weights from cells to positions; zero outside the window."""
     positions = np.clip(fractions * cells - 0.5, 0, cells - 1)
     weights = np.maximum(1 - np.abs(positions[:, None] - np.arange(cells)), 0)

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, PositiveFloat, TypeAdapter
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
@@ -18,11 +18,13 @@ _MIN_THINGS = 10
 class Thing(BaseModel, extra="forbid"):
     also: list[str] = []
     overlaps: list[str] = []
+    metres: tuple[PositiveFloat, PositiveFloat] | None = None
+    ground: bool = False
 
 
 class Vocabulary:
     def __init__(self, things: dict[str, Thing]) -> None:
-        self.names = list(things)
+        self.names, self.things = list(things), things
         self._known_as = {
             alias.casefold(): name
             for name, thing in things.items()
@@ -63,6 +65,15 @@ class Vocabulary:
                 if count:
                     found.add(self._known_as[alias])
         return found
+
+    def metres(self, name: str) -> tuple[float, float] | None:
+        """How long the shortest and the longest usually are, for a thing that can be counted."""
+        lengths = self.things[entry].metres if (entry := self.entry(name)) else None
+        return (min(lengths), max(lengths)) if lengths else None
+
+    def sorts(self, name: str) -> list[str]:
+        """The things that the entry for `name` lists as overlapping it: car for vehicle."""
+        return self.things[name].overlaps if name in self.things else []
 
     def with_overlaps(self, names: set[str]) -> set[str]:
         return {other for name in names for other in self._overlaps[name]}

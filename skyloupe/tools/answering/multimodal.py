@@ -6,16 +6,18 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from skyloupe.core.answer import Answer, Evidence
+from skyloupe.core.findings import Census
 from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Plan
 from skyloupe.core.regions import Region
 from skyloupe.imagery.colour import colours_named, support
 from skyloupe.imagery.raster import Raster
 from skyloupe.prompts import prompt
-from skyloupe.tools.answering.choices import affirmed, as_bool, as_number, bare, chosen_in, lettered
+from skyloupe.tools.answering.choices import affirmed, as_bool, bare, chosen_in, lettered
 from skyloupe.tools.answering.geometry import missing, qualified
 from skyloupe.tools.answering.outcome import Outcome
 from skyloupe.tools.places import as_viewed
+from skyloupe.tools.planning.numbers import as_number
 from skyloupe.tools.toolkit import Toolkit
 
 if TYPE_CHECKING:
@@ -43,7 +45,7 @@ def answer_from_cues(
 ) -> Answer:
     """The model's own answer, unchecked, as the `imagerag` and `direct` methods take it."""
     reply = ask_model(kit, raster, question, plan, [(cue.label, cue.box) for cue in cues])
-    return _as_answer(reply, question, plan, cues)
+    return as_answer(reply, question, plan, cues)
 
 
 def answer_from_outcome(kit: Toolkit, question: str, outcome: Outcome) -> Answer:
@@ -70,13 +72,18 @@ def answer_from_outcome(kit: Toolkit, question: str, outcome: Outcome) -> Answer
     }
     facts = [f"the {name} is mostly {_main(shares)}" for name, shares in colours.items()]
     if not kit.chats.built_in:  # the small model would only repeat these
+        facts += [
+            f"{len(census.matches)} {outcome.wanted(thing, len(census.matches))} were counted"
+            for thing in found
+            if isinstance(census := outcome.searches[thing], Census) and not thing.rank
+        ]
         facts += [f"no clear {thing.phrase} was found" for thing in lost]
     reply = ask_model(kit, raster, question, plan, crops[: kit.settings.max_crops], facts)
 
-    answer = _as_answer(reply, question, plan, evidence)
+    answer = as_answer(reply, question, plan, evidence)
     if colours:
         _hold_to_colours(answer, plan, colours)
-    elif found and plan.intent in ("locate", "presence", "relation", "count", "measure"):
+    elif found and plan.intent in ("locate", "presence", "relation", "count", "measure", "compare"):
         answer.doubt("The model chose; these choices could not be checked against the boxes.")
     for thing, best in found.items():
         subject = "It" if len(colours) == len(found) == 1 else f"The {thing.name}"
@@ -106,18 +113,9 @@ def ask_model(
         place = Region.cell(bounds.fraction_at(box.centre)).words
         parts += [prompt("crop", label=label, place=place, box=[*box.rounded()])]
         parts += [raster.view(box, _CROP_PX)]
-    if reasoning:
-        form = prompt("answer_reasoning", form="the letter" if plan.choices else "in a few words")
-    else:
-        form = prompt("answer_choice" if plan.choices else "answer_briefly")
-    lines = [
-        facts and prompt("facts", facts="; ".join(facts) + "."),
-        question,
-        plan.choices and prompt("choices", choices=lettered(plan.choices)),
-        form,
-    ]
+    lines = [prompt("facts", facts="; ".join(facts) + ".")] if facts else []
     # The question goes last: a server that is short of context drops the first parts.
-    parts.append("\n".join(line for line in lines if line))
+    parts.append("\n".join([*lines, *question_lines(question, plan, reasoning)]))
     # A larger model may think at length before it answers; the small one only rambles.
     max_tokens = (200 if reasoning else 60) if kit.chats.built_in else 2000
     text = kit.chats.multimodal().complete(parts, max_tokens)
@@ -126,7 +124,17 @@ def ask_model(
     return Reply(last.strip() or text, thought if reasoning else None)
 
 
-def _as_answer(reply: Reply, question: str, plan: Plan, evidence: list[Evidence]) -> Answer:
+def question_lines(question: str, plan: Plan, reasoning: bool = False) -> list[str]:
+    """The question, its choices, and the form that the reply should take."""
+    if reasoning:
+        form = prompt("answer_reasoning", form="the letter" if plan.choices else "in a few words")
+    else:
+        form = prompt("answer_choice" if plan.choices else "answer_briefly")
+    choices = [prompt("choices", choices=lettered(plan.choices))] if plan.choices else []
+    return [question, *choices, form]
+
+
+def as_answer(reply: Reply, question: str, plan: Plan, evidence: list[Evidence]) -> Answer:
     text = reply.text
     value: bool | int | float | str | None
     has_form = True

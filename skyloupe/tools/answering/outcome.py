@@ -1,61 +1,76 @@
 """What the searches for a plan add up to: evidence, and the notes that qualify it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from skyloupe.core.answer import Answer, Evidence
-from skyloupe.core.findings import ABSENT, CONFIDENT, Finding, Search
+from skyloupe.core.findings import ABSENT, CONFIDENT, Census, Finding, Search
 from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Plan, Target
 from skyloupe.core.regions import Region
 from skyloupe.imagery.colour import COLOUR_WORDS
 from skyloupe.imagery.raster import Raster
 from skyloupe.tools.places import is_placed
+from skyloupe.tools.planning.words import plural
+from skyloupe.tools.scene.layout import Layout
+from skyloupe.tools.scene.selection import SIZE_WORDS
 
 
 @dataclass(frozen=True)
 class Outcome:
     raster: Raster
     plan: Plan
-    searches: dict[Target, Search]
+    searches: Mapping[Target, Search]
+    too_coarse: frozenset[Target] = frozenset()
+    """The things that are so small in this image that finding none means nothing."""
 
     def shown(self, thing: Target) -> list[Finding]:
         """The best place, and the others that are too strong to leave out."""
         found = self.searches[thing].found
+        if isinstance(self.searches[thing], Census):
+            return self.searches[thing].matches or found[:1]
         return found[:1] + [other for other in found[1:] if other.confidence >= CONFIDENT]
 
     def best(self, thing: Target) -> Finding | None:
         return next(iter(self.searches[thing].found), None)
 
     def is_absent(self, thing: Target) -> bool:
-        return all(finding.confidence < ABSENT for finding in self.searches[thing].findings)
+        search = self.searches[thing]
+        if isinstance(
+            search, Census
+        ):  # every object is known, so those that do not fit are no doubt
+            return search.confidence < ABSENT
+        return all(finding.confidence < ABSENT for finding in search.findings)
+
+    def label(self, thing: Target, finding: Finding) -> str:
+        return thing.phrase if finding.fits else thing.name
 
     def is_as_asked(self, thing: Target) -> bool:
         best = self.best(thing)
         return bool(best and best.fits and not self.searches[thing].outside_region)
 
-    def evidence(self, things: list[Target], fitting_only: bool = False) -> list[Evidence]:
+    def evidence(self, things: list[Target]) -> list[Evidence]:
         """Each thing's best place, then the others."""
         ranked = [
             (rank > 0, thing, finding)
             for thing in things
             for rank, finding in enumerate(self.shown(thing))
-            if finding.fits or not fitting_only
         ]
         ranked.sort(key=lambda entry: entry[0])
-        return [self._evidence(thing, finding) for _, thing, finding in ranked]
+        return self._evidence([(thing, finding) for _, thing, finding in ranked])
 
     def anchor_evidence(self) -> list[Evidence]:
         """The things that the best target was placed by, so that the placing can be checked."""
         best = self.best(self.plan.targets[0])
         bearing = (
             [
-                self._evidence(anchor.target, finding)
+                (anchor.target, finding)
                 for finding in self.searches[anchor.target].found
                 if best and is_placed(self.raster, best.box, anchor, finding.box)
             ]
             for anchor in self.plan.conditions
         )
-        return [found[0] for found in bearing if found]
+        return self._evidence([found[0] for found in bearing if found])
 
     def cell(self, box: Box) -> str:
         return Region.cell(self.raster.bounds.fraction_at(box.centre)).words
@@ -71,9 +86,10 @@ class Outcome:
         preposition = "at" if cell.startswith(("top", "bottom")) else "in"
         return f"{preposition} the {cell} of the image, at {at}"
 
-    def wanted(self, thing: Target) -> str:
+    def wanted(self, thing: Target, count: float = 1) -> str:
         """The thing with all its conditions: "red boat near the pier in the upper left"."""
-        words = [thing.phrase]
+        named = thing.model_copy(update={"name": plural(thing.name, count)})
+        words = [named.title, *(size.words for size in thing.sizes)]
         if thing in self.plan.targets:
             words += [anchor.words for anchor in self.plan.conditions]
         if thing.region:
@@ -90,21 +106,65 @@ class Outcome:
             if not self.best(anchor.target)
         ]
         answer.notes += [f"The search did not check '{words}'." for words in plan.unchecked]
+        unseen = [
+            thing for thing in plan.sought if thing in self.too_coarse and not self.best(thing)
+        ]
+        if any(thing in plan.essential for thing in unseen):
+            self._too_coarse(answer, unseen)
+        elif any(not self.best(anchor.target) for anchor in plan.conditions) and plan.needs_objects:
+            answer.doubt()
+        censuses = [one for one in self.searches.values() if isinstance(one, Census)]
+        for words in (words for census in censuses for words in census.unscaled):
+            answer.doubt(f"'{words}' was not checked: the image has no scale. Set `gsd`.")
+        if (
+            plan.needs_objects
+            and any(self._unmeasured(t) for t in plan.targets)
+            and answer.evidence
+        ):
+            answer.doubt()
         # Where there is no such thing at all, no further condition can matter.
         if answer.status == "unsure" or (plan.unchecked and answer.evidence):
             answer.doubt()
         return answer
 
-    def _evidence(self, thing: Target, finding: Finding) -> Evidence:
-        return Evidence(
-            label=thing.phrase if finding.fits else thing.name,
-            score=round(finding.confidence, 3),
-            box=finding.box,
-            lonlat=self.raster.lonlat(finding.box.centre),
-        )
+    def _evidence(self, found: list[tuple[Target, Finding]]) -> list[Evidence]:
+        layout = Layout(self.raster, [finding for _, finding in found])
+        return layout.evidence([self.label(*pair) for pair in found])
+
+    def _too_coarse(self, answer: Answer, things: list[Target]) -> None:
+        names = " or ".join(plural(thing.name) for thing in things)
+        scale = f"{self.raster.metres_per_pixel:.2g} m a pixel"
+        caveat = f"At {scale}, this image is too coarse to show {names}."
+        if answer.evidence and self.plan.intent != "compare":
+            answer.text += f" {caveat}"
+        else:
+            answer.text, answer.value, answer.range = caveat, None, None
+        answer.doubt()
+
+    def _unmeasured(self, thing: Target) -> str:
+        """The words that only guided the search."""
+        known = {
+            *COLOUR_WORDS,
+            "and",
+            "or",
+            *(SIZE_WORDS if isinstance(self.searches[thing], Census) else ()),
+        }
+        return " ".join(
+            [*(word for word in thing.attributes if word not in known), thing.detail]
+        ).strip()
 
     def _notes_on(self, thing: Target) -> list[str]:
         search, notes = self.searches[thing], []
+        if isinstance(search, Census):
+            notes += search.notes
+            if not search.searched:
+                return notes
+            if search.rough:
+                notes.append(
+                    f"No single {thing.name} could be outlined; this is the likeliest place."
+                )
+            if thing in self.too_coarse and search.found:
+                notes.append(f"At this resolution the smaller {plural(thing.name)} are missed.")
         area = "the whole image"
         if search.area != self.raster.bounds:
             area = "pixels [{}, {}, {}, {}]".format(*search.area.rounded())
@@ -118,7 +178,6 @@ class Outcome:
             if not self.is_absent(thing):
                 notes.append(f"The best match for '{thing.phrase}' was too weak to show.")
             return notes
-        looks = [word for word in thing.attributes if word not in {*COLOUR_WORDS, "and", "or"}]
-        if unmeasured := " ".join([*looks, thing.detail]).strip():
+        if unmeasured := self._unmeasured(thing):
             notes.append(f"'{unmeasured}' guided the search, but was not checked by itself.")
         return notes

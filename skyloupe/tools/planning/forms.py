@@ -6,6 +6,8 @@ what is asked about, and `b` is its point of reference.
 
 from skyloupe.core.plan import Intent, Measure
 from skyloupe.imagery.colour import COLOUR_WORDS
+from skyloupe.tools.planning.conditions import RANK
+from skyloupe.tools.planning.numbers import BOUND, NUMBER, UNIT
 from skyloupe.tools.planning.words import FRAME
 
 BE = "(?:is|are|was|were)"
@@ -22,6 +24,8 @@ _PART = "(?:part|corner|quadrant|side|area|half|region|section|portion|quarter)"
 _TRAIT = "(?:kind|type|sort|shape|model|condition|state|material|purpose)s?"
 _THIS = rf"(?:it|this|(?:the|this) (?:\w+ )?(?:{FRAME}|area|site|place))"
 _CONTAINS = r"(?:contain|show|includ|featur|depict|hold)\w*|ha(?:s|ve)(?: got)?|got|home to"
+_THINGS = "(?:objects|things|features|items)"
+_ALL = "(?:(?:total|combined|average|mean|typical) )?"
 _FIND = (
     "(?:find|locate|show|see|get|spot|detect|highlight|mark|pinpoint|point (?:out|to|at)"
     "|(?:search |i am looking |i'm looking )?for|zoom (?:in )?(?:to|on)|take me to)"
@@ -29,21 +33,59 @@ _FIND = (
 
 _PATTERNS: list[tuple[Intent, Measure | None, list[str]]] = [
     (
+        "inventory",
+        None,
+        [
+            f"^(?P<a>)what(?: all| else| (?:(?:kind|type|sort)s? of )?{_THINGS})?"
+            f"(?: {BE}(?: there)?| (?:can|do) {_WE} (?:see|find|detect)| can be (?:seen|found)"
+            f"| does {_THIS} (?:{_CONTAINS}))(?: (?:in|on) (?:{_THIS}|here)| here| present"
+            "| visible| shown)*",
+            "^(?P<a>)(?:list|count|detect|find|identify|name|show|how many)(?: me)?(?: all)?"
+            "(?: of)?(?: the)? "
+            f"(?:{_THINGS}|everything)(?: {BE}(?: there)?| (?:that )?you (?:can )?see)?",
+            "^(?P<a>)(?:.* )?inventory(?: of .*)?",
+        ],
+    ),
+    (
         "measure",
         "distance",
         [
             f"how far (?:away |apart )?(?:is it from|{BE}) {_A} (?:away )?(?:from|to|and) {_B}",
-            f"distance (?:between|from) {_A} (?:and|to) {_B}",
+            f"(?:distance between|how far apart {BE}) (?:the )?(?:two|2) (?P<a>(?P<b>.+))",
+            f"distance (?:between|from|of) {_A} (?:and|to|from) {_B}",
         ],
     ),
-    ("measure", "length", [f"(?:how long {BE}|length of|diameter of) {_A}"]),
+    ("count", None, [f"^(?:how many(?! {UNIT})|count(?: up)?(?! of)) {_A}"]),
+    (
+        "measure",
+        "length",
+        [
+            f"(?:how long {BE}|(?:length|diameter) of) {_A}",
+            f"^what {BE} the {_ALL}{_A} (?:length|diameter)",
+        ],
+    ),
     ("measure", "width", [f"(?:how wide {BE}|width of) {_A}"]),
     (
         "measure",
         "area",
-        [f"how (?:big|large) {BE} {_A}", f"(?:what is|measure|estimate) the (?:area|size) of {_A}"],
+        [
+            f"how (?:big|large) {BE} {_A}",
+            f"(?:^|(?:what is|measure|estimate|calculate) (?:the )?){_ALL}(?:surface )?(?:area"
+            "|size|footprint) "
+            f"(?:of|covered by) {_A}",
+            f"how (?:much (?:area|ground|land|space)|many {UNIT}) (?:does|do|{BE}) {_A}"
+            "(?: cover| take up| occupy)?",
+        ],
     ),
-    ("count", None, [f"(?:how many|(?:number|count) of) {_A}", f"^count(?: up)? {_A}"]),
+    (
+        "count",
+        None,
+        [
+            f"(?:how many|(?:number|count|tally|total) of) {_A}",
+            f"^(?:tally|enumerate) {_A}",
+            f"^(?:what is the |total )*{_A} count",
+        ],
+    ),
     (
         "colour",
         None,
@@ -59,6 +101,7 @@ _PATTERNS: list[tuple[Intent, Measure | None, list[str]]] = [
         [
             f"(?:where {BE}|(?:position|location|direction) of|direction {BE}) {_A} {_VERSUS} {_B}",
             f"^{_VERSUS} {_B} where {BE} {_A}",
+            f"(?:which|what) (?:way|direction) (?:does|do|{BE}) {_A} (?:lie )?{_VERSUS} {_B}",
             f"^{BE} {_THE_A} {_WAY}(?: of)? or {_WAY}(?: of)? {_B}",
         ],
     ),
@@ -81,6 +124,9 @@ _PATTERNS: list[tuple[Intent, Measure | None, list[str]]] = [
             "^(?!how|what (?!is|are))(?:.* )?"
             f"(?:location|position|coordinates|latitude and longitude) of {_A}",
             f"^{_FIND}(?: me| us)?(?: where)? {_A}",
+            f"^(?:(?:which|what)(?: one)?(?: of)?|identify)(?! {_TRAIT}| direction)(?: {BE})? "
+            f"(?P<a>(?:.* )?{RANK}(?: .*)?)",
+            f"^(?:which|list)(?: of)? (?!{_TRAIT}|direction|way)(?P<a>.*(?:s {BE} .+|s))",
         ],
     ),
     (
@@ -88,6 +134,7 @@ _PATTERNS: list[tuple[Intent, Measure | None, list[str]]] = [
         None,
         [
             f"^{BE} there {_A}",
+            f"^{BE} (?P<a>the .+ {BOUND} {NUMBER}.*)",
             f"^{BE} the {_A} (?P<colour>{_COLOUR})",
             f"^(?:do|can|could|did) {_WE} (?:see|spot|have|find|make out|notice|detect) {_A}",
             f"^(?:{BE}|does|do|has|have) (?:{_THIS} )?(?:{_CONTAINS}) {_A}",
@@ -100,6 +147,7 @@ _PATTERNS: list[tuple[Intent, Measure | None, list[str]]] = [
         "describe",
         None,
         [
+            f"{_TRAIT} of (?P<a>.+ {BE} the {RANK})",
             rf"{_TRAIT} of \w+(?: \w+)? {BE} {_THE_A}",
             f"{_TRAIT} of {_A}",
             rf"^{BE} {_THE_A} (?:\w+ or )?\w+",

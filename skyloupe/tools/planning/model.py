@@ -1,15 +1,16 @@
 """Planning with a language model: validated JSON, and a bounded number of tries."""
 
 import json
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 from rapidfuzz import fuzz
 
 from skyloupe.core.errors import one_line
-from skyloupe.core.plan import Anchor, Intent, Measure, Plan, Relation, Target
+from skyloupe.core.plan import Anchor, Comparison, Intent, Measure, Plan, Relation, Target
 from skyloupe.core.regions import Region
 from skyloupe.prompts import prompt
+from skyloupe.tools.planning.conditions import read_rank, read_size, read_span
 from skyloupe.tools.planning.regions import read_region
 from skyloupe.tools.planning.rules import plan_by_rules
 from skyloupe.tools.planning.words import normalise, singular
@@ -27,6 +28,8 @@ class DraftThing(BaseModel):
     attributes: list[str] = []
     detail: str = ""
     region: str = ""
+    size: str = ""
+    rank: str = ""
 
     def target(self, region: Region | None) -> Target:
         return Target(
@@ -34,19 +37,26 @@ class DraftThing(BaseModel):
             attributes=tuple(map(normalise, self.attributes)),
             detail=normalise(self.detail),
             region=read_region(normalise(self.region)) or region,
+            sizes=(read_size(normalise(self.size)),) if self.size else (),
+            rank=read_rank(normalise(self.rank)) if self.rank else None,
         )
 
 
 class DraftAnchor(DraftThing):
     relation: Relation
     direction: str = ""
+    gap: str = ""
+    negated: bool = False
 
     def anchor(self, region: Region | None) -> Anchor:
         way = read_region(normalise(self.direction)) if self.relation == "towards" else None
         if self.relation == "towards" and not way:
             raise ValueError("the relation 'towards' needs a direction, such as 'north' or 'left'")
-        target = self.target(None if self.relation == "from" else region)
-        return Anchor(relation=self.relation, target=target, direction=way)
+        gap = read_span(normalise(self.gap)) if self.gap else None
+        target = self.target(None if self.relation == "from" or gap else region)
+        return Anchor(
+            relation=self.relation, target=target, direction=way, gap=gap, negated=self.negated
+        )
 
 
 class Draft(BaseModel):
@@ -58,6 +68,9 @@ class Draft(BaseModel):
     region: str | None = ""
     anchors: list[DraftAnchor] = Field([], max_length=4)
     measure: Measure | None = None
+    aggregate: Literal["total", "average"] | None = None
+    quantity: str = ""
+    comparison: Comparison | None = None
     unchecked: list[str] = []
 
 
@@ -80,26 +93,35 @@ def _checked(draft: Draft, question: str, choices: list[str]) -> Plan:
         name = singular(normalise(thing.name))
         if fuzz.partial_ratio(name, asked) < _MIN_NAME_MATCH:
             raise ValueError(f"'{thing.name}' is not in the question")
-    if not draft.targets and draft.intent != "describe":
+    if not draft.targets and draft.intent not in ("describe", "inventory"):
         raise ValueError("this intent needs a target")
     if draft.intent == "measure" and not draft.measure:
         raise ValueError("say what to measure")
-    needs_reference = draft.intent == "relation" or draft.measure == "distance"
+    if draft.intent == "compare" and not (draft.comparison and len(draft.targets) == 2):
+        raise ValueError("this intent needs a comparison and two targets")
+    ranks = [read_rank(normalise(thing.rank)) for thing in draft.targets if thing.rank]
+    scales = [draft.measure, *(one.by for one in (*ranks, draft.comparison) if one)]
+    needs_reference = draft.intent == "relation" or "distance" in scales
     if needs_reference != any(anchor.relation == "from" for anchor in draft.anchors):
         raise ValueError("a relation or a distance, and nothing else, has an anchor 'from'")
     region = read_region(normalise(draft.region or ""))
     if draft.region and not region:
         raise ValueError(f"'{draft.region}' is no part of the image; make it an anchor")
     # What the rules notice is there in the question, even if the model passed over it.
-    noticed = plan_by_rules(question)
+    noticed = plan_by_rules(question, choices)
     region = region or noticed.region
-    return Plan(
+    plan = Plan(
         intent=draft.intent,
         targets=[thing.target(region) for thing in draft.targets],
         needs_all=draft.needs_all,
         region=region,
         anchors=[anchor.anchor(region) for anchor in draft.anchors],
         measure=draft.measure if draft.intent == "measure" else None,
+        aggregate=draft.aggregate if draft.intent == "measure" else None,
+        unit=noticed.unit,
+        quantity=read_span(normalise(draft.quantity)) if draft.quantity else None,
+        comparison=draft.comparison if draft.intent == "compare" else None,
         choices=choices,
         unchecked=draft.unchecked or noticed.unchecked,
     )
+    return noticed if noticed.has_exact_conditions and not plan.has_exact_conditions else plan

@@ -74,9 +74,15 @@ def _names_a_region(run: re.Match[str]) -> bool:
     before, after = run.string[: run.start()], run.string[run.end() :]
     if re.search(r"\b(?:not|except|excluding|outside|than|but|from)(?: of)? $", before):
         return False
-    if run["frame"]:
+    if run["frame"] and not re.search(r"f[au]rthest $", before):
         return True
     directions = re.findall(rf"\b{_DIRECTION}\b", run[0])
+    if (
+        re.search(r"f[au]rthest $", before)
+        or re.match(" most", after)
+        or (run[0].endswith("most") and not re.search(rf"\b{_PART}", run[0]))
+    ):
+        return False  # a ranking
     if after.startswith(" of ") or {"above", "below", "up", "down"} & set(directions):
         return False
     if re.search(rf"\b{_PART}$", run[0]) or len(directions) > 1:

@@ -1,11 +1,17 @@
 """Planning with no model: the question's own cue words decide how it is read."""
 
 import re
+from collections.abc import Sequence
+from typing import Literal
 
+from skyloupe.core.errors import InputError
 from skyloupe.core.plan import Anchor, Intent, Measure, Plan
 from skyloupe.core.regions import Region
+from skyloupe.tools.planning.comparisons import plan_comparison
+from skyloupe.tools.planning.conditions import read_rank, take_quantity
 from skyloupe.tools.planning.forms import BE, FORMS
-from skyloupe.tools.planning.phrases import quantity, read_phrase
+from skyloupe.tools.planning.numbers import UNIT
+from skyloupe.tools.planning.phrases import read_phrase, read_target
 from skyloupe.tools.planning.regions import take_regions
 from skyloupe.tools.planning.words import normalise
 
@@ -19,7 +25,7 @@ _QUESTION_WORD = re.compile(
     r"|summari[sz]e|caption|list|about)\b"
 )
 _ASKING = re.compile(
-    r"^(?:is|are|do|does|can|has|any|find|show|locate|count|describe|if|whether)\b"
+    r"^(?:is|are|do|does|can|has|any|find|show|locate|count|compare|list|describe|if|whether)\b"
     r"|\b(?:what|which|where|how|is there|are there)\b"
 )
 _ABOUT_THE_REPLY = re.compile(
@@ -29,21 +35,31 @@ _ABOUT_THE_REPLY = re.compile(
 _BREAK = re.compile(
     r"(?<=[?!])\s+|(?<=\w{3}\.)\s+|,? and (?=(?:what|how|where|which|is it|are they|if)\b)"
 )
+_NEAREST = re.compile(r"(?:the )?(?:near|clos|f[au]rth)est (?!to |from )")
 _INTRODUCTION = re.compile(r"^.*?\b(?:there (?:is|are|should be)|for|find|see|saw|need|want) ")
 
 
 def plan_by_rules(question: str, choices: list[str] | None = None) -> Plan:
     before, main, after = _sentences(question)
+    if compared := plan_comparison(_COURTESY.sub("", main), choices or []):
+        return compared.model_copy(update={"unchecked": [*compared.unchecked, *after]})
     pieces = take_regions(main)
     text = _without_regions(pieces)
     intent, measure, subject, reference = _match(text)
+    subject, quantity = take_quantity(subject) if intent == "presence" else (subject, None)
     reading = read_phrase(subject)
     if not reading.targets and before and re.search(r"\b(?:it|they|them|one|any)$", text):
         reading = read_phrase(_INTRODUCTION.sub("", _without_regions(take_regions(before[-1]))))
     other = read_phrase(reference)
+    if reference and reference == subject:  # "between the two ships"
+        for one, place in ((reading, "leftmost"), (other, "rightmost")):
+            one.targets = [t.model_copy(update={"rank": read_rank(place)}) for t in one.targets]
+    if measure == "distance" and _NEAREST.match(reference):
+        subject, reference, other = reference, subject, reading
+    if other.targets and _NEAREST.match(subject):  # "How far is the nearest ship from the pier?"
+        reading = read_phrase(f"{subject} to {reference}")
+        reading.anchors = [anchor for anchor in reading.anchors if anchor.relation != "from"]
     unchecked = [*reading.unchecked, *other.unchecked, *(a.words for a in other.anchors), *after]
-    if intent == "presence":
-        unchecked += quantity(subject)
 
     regions = [region for _, region in pieces if region]
     # Earlier sentences are mostly background, but may say where to look.
@@ -74,8 +90,13 @@ def plan_by_rules(question: str, choices: list[str] | None = None) -> Plan:
     region = regions[-1] if regions and not listed else None
 
     targets = [target.within(place) for target, place in zip(reading.targets, places, strict=True)]
-    anchors += [a.model_copy(update={"target": a.target.within(region)}) for a in reading.anchors]
-    if not targets or (reference and not other.targets):
+    anchors += [
+        anchor
+        if anchor.relation == "from" or anchor.gap
+        else anchor.model_copy(update={"target": anchor.target.within(region)})
+        for anchor in reading.anchors
+    ]
+    if intent != "inventory" and (not targets or (reference and not other.targets)):
         intent, measure = "describe", None
     if not targets and anchors:
         targets, anchors = [anchors[0].target], []  # "What is next to the pier?": look at the pier
@@ -86,9 +107,21 @@ def plan_by_rules(question: str, choices: list[str] | None = None) -> Plan:
         region=region,
         anchors=anchors,
         measure=measure,
+        aggregate=_aggregate(text) if measure else None,
+        unit=next(iter(re.findall(f"(?:in|how many) ({UNIT})", normalise(question))), None),
+        quantity=quantity,
         choices=choices or [],
         unchecked=unchecked,
     )
+
+
+def plan_inventory(things: Sequence[str]) -> Plan:
+    """For the scene graph of the things named or, with none, of whatever is there."""
+    readings = [(words, read_target(normalise(words))) for words in things]
+    for words, target in readings:
+        if not target or target.attributes or target.detail:
+            raise InputError(f"'{words}' is not the plain name of a thing, such as 'ship'.")
+    return Plan(intent="inventory", targets=[target for _, target in readings if target])
 
 
 def _sentences(question: str) -> tuple[list[str], str, list[str]]:
@@ -98,6 +131,13 @@ def _sentences(question: str) -> tuple[list[str], str, list[str]]:
     asking = (n for n, text in enumerate(sentences) if _ASKING.search(_COURTESY.sub("", text)))
     at = next(asking, len(sentences) - 1)
     return sentences[:at], sentences[at], sentences[at + 1 :]
+
+
+def _aggregate(text: str) -> Literal["total", "average"] | None:
+    if re.search(r"\b(?:average|mean|typical)\b", text):
+        return "average"
+    summed = r"\b(?:total|combined|altogether|together|all|covered by|how (?:much|many) .* do)\b"
+    return "total" if re.search(summed, text) else None
 
 
 def _without_regions(pieces: list[tuple[str, Region | None]]) -> str:

@@ -21,6 +21,16 @@ _SHORTHAND = {
     "were is": "where is", "pls": "please", "plz": "please", "can u": "can you",
     "nw": "north west", "ne": "north east", "sw": "south west", "se": "south east",
 }  # fmt: skip
+_SIGNS = {
+    ">=|\u2265": " at least ",
+    "<=|\u2264": " at most ",
+    r">(?= ?\d)": " over ",
+    r"<(?= ?\d)": " under ",
+    r"(?<=\d)\u2013(?=\d)": "-",
+    r"(?<=[\dm])\+": " or more ",
+    r"(?<=[mt])\^2": "2",
+    r"\bsq\.": "sq",
+}
 _PLURALS = [
     (r"(ch|sh|x|ss|\bbus|campus)es$", r"\1"),
     (r"(whar|shel|roo)ves$", r"\1f"),
@@ -37,6 +47,12 @@ def normalise(text: str) -> str:
     text = re.sub(r"\b(north|south)-?(east|west)", r"\1 \2", text)
     text = re.sub(r"\b(upper|lower|top|bottom|middle|mid|cent(?:er|re)|left|right)-", r"\1 ", text)
     text = re.sub(r"\b(st|mt|ft|\w(?:\.\w)+)\. ", r"\1 ", text)  # not the end of a sentence
+    text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)
+    text = re.sub(
+        r"(?<=\d),(?=\d)|(?<![\w.])\.(?=\d)", lambda m: "." if m[0] == "," else "0.", text
+    )
+    for sign, meaning in _SIGNS.items():
+        text = re.sub(sign, meaning, text)
     text = re.sub(r"[,;:?!()]|\.(?!\d)", " , ", text)
     words = re.findall(r"\w+(?:[-.']\w+)*|,", text)
     text = " ".join(_mend(word) for word in words)
@@ -53,6 +69,13 @@ def _mend(word: str) -> str:
     ):
         return str(match[0])
     return word
+
+
+def plural(name: str, count: float = 2) -> str:
+    """`name` as it stands after the number `count`."""
+    if count == 1 or name.endswith("craft") or singular(name) != name:
+        return name
+    return re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(?<=s|x)$|(?<=ch|sh)$", "e", name)) + "s"
 
 
 def singular(name: str) -> str:

@@ -1,0 +1,58 @@
+"""The nodes of the scene graph's branch."""
+
+from skyloupe.core.findings import Census
+from skyloupe.core.scene import Scene
+from skyloupe.graphs.state import State
+from skyloupe.tools import aerorag
+from skyloupe.tools.scene.census import CensusTaker
+from skyloupe.tools.scene.graph import build_scene
+from skyloupe.tools.scene.inventory import take_inventory
+from skyloupe.tools.scene.selection import limited
+from skyloupe.tools.toolkit import Toolkit
+
+_INVENTORY_NOTE = "These are the clearest kinds of thing in the vocabulary; ask for others by name."
+
+
+def needs_objects(state: State, kit: Toolkit) -> bool:
+    plan = state["plan"]
+    by_method = {"skyloupe": plan.needs_objects or bool(state["within"]), "aerorag": True}
+    return by_method.get(kit.settings.method, False)
+
+
+def scene_graph(state: State, kit: Toolkit) -> State:
+    plan, image, within = state["plan"], state["image"], state["within"]
+    taker = CensusTaker(kit, image, plan, kit.areas(image, within))
+    found = zip(state["searches"], state["matches"], strict=True)
+    censuses = taker.take(dict(zip(state["hunt"].sought, found, strict=True)))
+    update = State(censuses=[*censuses.values()])
+    if plan.intent == "inventory" or kit.settings.method == "aerorag":
+        update["scene"] = _scene(
+            state, kit, taker, {taker.kind(t).phrase: c for t, c in censuses.items()}
+        )
+    return update
+
+
+def chunk_retrieval(state: State, kit: Toolkit) -> State:
+    top_k = kit.settings.top_k
+    return State(chunks=aerorag.retrieve_chunks(kit, state["scene"], state["question"], top_k))
+
+
+def text_answer(state: State, kit: Toolkit) -> State:
+    asked = state["question"], state["plan"], state["scene"], state["chunks"]
+    return State(answer=aerorag.answer_from_chunks(kit, *asked))
+
+
+def _scene(state: State, kit: Toolkit, taker: CensusTaker, named: dict[str, Census]) -> Scene:
+    image, plan = state["image"], state["plan"]
+    raster, polygon = kit.raster(image), kit.polygon(image, state["within"])
+    region = plan.region if plan.intent == "inventory" else None
+    censuses, cover, notes = named, [], []
+    if not (named and plan.intent == "inventory"):
+        inventory = take_inventory(kit, image, taker)
+        censuses, notes = inventory.censuses | named, [_INVENTORY_NOTE]
+        cover = inventory.cover if polygon is None and not region else []
+    kept = {name: limited(raster, census, region, polygon) for name, census in censuses.items()}
+    scene = build_scene(raster, kept, cover)
+    coarse = [name for name, census in censuses.items() if not census.searched]
+    scene.notes = notes + [f"The image is too coarse to show a {name}." for name in coarse]
+    return scene

@@ -1,0 +1,82 @@
+"""Sliding a detector that the user names over a large image."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import shapely
+
+from skyloupe.core.findings import Census, Finding, Shape
+from skyloupe.core.geometry import Box
+from skyloupe.core.progress import report
+from skyloupe.imagery.colour import colour_names, colour_shares
+from skyloupe.imagery.raster import Raster
+from skyloupe.imagery.rendering import Pixels
+from skyloupe.tools.patchify import overlapping_tiles
+from skyloupe.tools.shapes import largest_part, shape_of
+
+Detect = Callable[[Pixels, Sequence[str]], list[tuple[str, Box, float]]]
+
+_TILE_PX, _OVERLAP, _ZOOM_STEP = 800, 0.2, 3
+_EDGE = 0.01  # of a tile: a box this near its edge is cut off
+_SAME_IOU, _SAME_SHARE = 0.5, 0.85
+_SHAPE_PX = 64
+
+
+def slide(raster: Raster, detect: Detect, labels: Sequence[str], area: Box) -> dict[str, Census]:
+    """A census for each label. Coarser tiles catch the objects that no fine one holds whole."""
+    bounds, side, tiles = raster.bounds, _TILE_PX, list[tuple[Box, float]]()
+    padded = area.grown(_OVERLAP * side).clipped(bounds)
+    while not tiles or side / _ZOOM_STEP < padded.longer_side:
+        least = _OVERLAP * side / _ZOOM_STEP / 2 if tiles else 0
+        tiles += [(tile, least) for tile in overlapping_tiles(padded, side, _OVERLAP)]
+        side *= _ZOOM_STEP
+
+    found: dict[str, list[Finding]] = {label: [] for label in labels}
+    for done, (tile, least) in enumerate(tiles):
+        report("Detecting", done, len(tiles))
+        picture = raster.view(tile, _TILE_PX)
+        frame = Box(0, 0, picture.shape[1], picture.shape[0])
+        inner = np.where(np.equal(tile, bounds), tile, tile.grown(-_EDGE * tile.longer_side))
+        for label, at, score in detect(picture, labels):
+            box = tile.part(Box(*frame.fraction_at(at[:2]), *frame.fraction_at(at[2:])))
+            box = box.clipped(tile).rounded()
+            whole = box == box.clipped(Box(*inner))
+            if whole and min(box.width, box.height) > 1 and box.longer_side >= least:
+                found[label].append(Finding(box=box, confidence=score))
+    return {
+        label: Census(
+            findings=[
+                one.model_copy(update={"shape": _shape(raster, one.box)})
+                for one in distinct(findings)
+                if area.holds(one.box.centre)
+            ],
+            area=area,
+        )
+        for label, findings in found.items()
+    }
+
+
+def distinct(findings: Sequence[Finding]) -> list[Finding]:
+    """The findings, surest first, without those that are a surer one seen again."""
+    ranked = sorted(findings, key=lambda one: -one.confidence)
+    boxes = [shapely.box(*one.box) for one in ranked]
+    tree, left = shapely.STRtree(boxes), np.ones(len(ranked), dtype=bool)
+    for n, one in enumerate(ranked):
+        for later in tree.query(boxes[n]) if left[n] else ():
+            other = ranked[later].box
+            inside = one.box.overlap(other) > _SAME_SHARE * min(one.box.area, other.area)
+            left[later] &= later <= n or not (inside or one.box.iou(other) > _SAME_IOU)
+    return [one for one, kept in zip(ranked, left, strict=True) if kept]
+
+
+def _shape(raster: Raster, box: Box) -> Shape:
+    """Of the pixels in the box that differ from those round it."""
+    window = box.grown(0.1 * box.longer_side + 1).clipped(raster.bounds).rounded()
+    pixels = raster.read(window, (_SHAPE_PX, _SHAPE_PX))
+    cell = np.array([window.width, window.height]) / _SHAPE_PX
+    centres = (np.indices(pixels.shape[:2]).T + 0.5) * cell + window[:2]
+    inside = ((centres >= box[:2]) & (centres <= box[2:])).all(-1)
+    ground = np.median(pixels[~inside] if not inside.all() else pixels[0], axis=0)
+    contrast = np.linalg.norm(pixels - ground, axis=-1)
+    mask = largest_part(inside & (contrast >= np.percentile(contrast[inside], 90) / 3))
+    return shape_of(centres[mask], cell, colour_shares(colour_names(pixels)[mask]))[0]

@@ -1,0 +1,140 @@
+"""Every object of the kinds that a plan names: from the store, or else detected and stored."""
+
+from collections.abc import Mapping, Sequence
+from math import inf, sqrt
+
+import shapely
+
+from skyloupe.core.areas import Area
+from skyloupe.core.findings import Census, Search
+from skyloupe.core.geometry import Box
+from skyloupe.core.plan import Plan, Target
+from skyloupe.imagery.colour import COLOUR_WORDS
+from skyloupe.tools.detection.detector import detect
+from skyloupe.tools.detection.sliding import distinct, slide
+from skyloupe.tools.library_lookup import Match
+from skyloupe.tools.places import as_viewed
+from skyloupe.tools.retrieval import query_for
+from skyloupe.tools.scene.selection import SIZE_WORDS
+from skyloupe.tools.toolkit import Toolkit
+
+# Up to this size all of an image is detected whatever part is asked about: the halves then add
+# up to the whole, and the next question is free.
+_WHOLE_IMAGE_PIXELS = 40e6
+_MEASURED = {*COLOUR_WORDS, *SIZE_WORDS, "and", "or", "bright", "dark", "light", "pale", "deep"}
+_VISIBLE_PX, _CLEAR_PX = 8, 10
+
+
+class CensusTaker:
+    def __init__(self, kit: Toolkit, image: str, plan: Plan, areas: Sequence[Area] = ()) -> None:
+        self._kit, self._image, self._plan = kit, image, plan
+        self._raster, self._store = kit.raster(image), kit.objects(image)
+        self.area = self._area(areas)
+
+    def kind(self, thing: Target) -> Target:
+        """What to detect for a thing: its usual name, without what is measured afterwards."""
+        name = self._kit.vocabulary.entry(thing.name) or thing.name
+        looks = tuple(word for word in thing.attributes if word not in _MEASURED)
+        return Target(name=name, attributes=looks, detail=thing.detail)
+
+    def to_search(self) -> Plan:
+        """A plan to find the kinds that only the built-in detector can still add."""
+        kinds = dict.fromkeys(map(self.kind, self._plan.sought))
+        return Plan(intent="count", targets=[kind for kind in kinds if self._needs_seeds(kind)])
+
+    def take(self, searches: Mapping[Target, tuple[Search, Match | None]]) -> dict[Target, Census]:
+        """A census for each of `plan.sought`, given the searches that `to_search` asked for."""
+        for kind, (search, match) in searches.items():
+            self.keep(kind, self.detected(kind, search, match))
+        self.slide([*map(self.kind, self._plan.sought)])
+        return {
+            thing: self.stored(self.kind(thing)) or Census(area=self.area, searched=False)
+            for thing in self._plan.sought
+        }
+
+    def stored(self, kind: Target) -> Census | None:
+        text = self._store.get(kind.phrase, self.area)
+        return Census.model_validate_json(text) if text else None
+
+    def keep(self, kind: Target, census: Census) -> None:
+        self._store.put(census.model_dump_json(), kind.phrase, self.area)
+
+    def detected(
+        self, kind: Target, search: Search, match: Match | None = None, max_tiles: float = inf
+    ) -> Census:
+        """The built-in detector's census. Whether there is any at all is the search's call."""
+        census = Census(**dict(search))
+        if self._kit.settings.detector:
+            census.notes.append(
+                f"The detector does not know '{kind.phrase}'; the built-in one was used."
+            )
+        if not search.found:
+            return census
+        kit, index = self._kit, self._kit.index(self._image)
+        query = query_for(kit, index, kind, match if search.source == "examples" else None)
+        seeds = [finding.box for finding in search.found]
+        lengths = usual_lengths_px(kit, self._image, kind)
+        found = detect(index, kit.segmenter, query, self.area, seeds, lengths, max_tiles)
+        census.pixels_per_sample, census.complete = found.pixels_per_sample, found.complete
+        if found.found:
+            census.findings = found.findings
+        else:
+            census.findings, census.rough = search.found[:1], True
+        return census
+
+    def slide(self, kinds: Sequence[Target]) -> None:
+        """Run the user's detector, once, for those kinds that it knows and has not yet done."""
+        wanted = {
+            kind: own for kind in kinds if not self.stored(kind) and (own := self._labels(kind))
+        }
+        if wanted and (detector := self._kit.detector):
+            labels = sorted({label for own in wanted.values() for label in own})
+            found = slide(self._raster, detector, labels, self.area)
+            for kind, own in wanted.items():
+                findings = distinct([one for label in own for one in found[label].findings])
+                self.keep(kind, Census(findings=findings, area=self.area))
+
+    def is_slid(self, kind: Target) -> bool:
+        return bool(self._labels(kind))
+
+    def _needs_seeds(self, kind: Target) -> bool:
+        lengths = usual_lengths_px(self._kit, self._image, kind)
+        invisible = lengths and lengths[1] < _VISIBLE_PX
+        return not (invisible or self.stored(kind) or self._labels(kind))
+
+    def _labels(self, kind: Target) -> list[str]:
+        """What the user's detector calls a kind: its own name, or else those of its sorts."""
+        if not (detector := self._kit.detector):
+            return []
+        if detector.labels is None:
+            return [kind.phrase]
+        vocabulary = self._kit.vocabulary
+        names = {
+            label: vocabulary.entry(label.lower()) or label.lower() for label in detector.labels
+        }
+        same = [label for label, name in names.items() if name == kind.name]
+        return same or [
+            label for label, name in names.items() if name in vocabulary.sorts(kind.name)
+        ]
+
+    def _area(self, areas: Sequence[Area]) -> Box:
+        raster, bounds = self._raster, self._raster.bounds
+        if bounds.area <= _WHOLE_IMAGE_PIXELS or self._plan.anchors:
+            return bounds
+        regions = [thing.region for thing in self._plan.targets] or [self._plan.region]
+        area = Box.hull(bounds.part(as_viewed(r, raster).box) if r else bounds for r in regions)
+        if areas:
+            area = Box(*shapely.total_bounds([one.pixels for one in areas])).clipped(area)
+        return area.grown(1).clipped(bounds).rounded() if area.area else bounds
+
+
+def usual_lengths_px(kit: Toolkit, image: str, thing: Target) -> tuple[float, float] | None:
+    """How long such a thing is in this image, if both its size and the image's scale are known."""
+    metres, scale = kit.vocabulary.metres(thing.name), kit.raster(image).metres_per_pixel
+    return (metres[0] / scale, metres[1] / scale) if metres and scale else None
+
+
+def is_too_coarse(kit: Toolkit, image: str, thing: Target) -> bool:
+    """Whether a typical one is so few pixels long that finding none means nothing."""
+    lengths = usual_lengths_px(kit, image, thing)
+    return bool(lengths and sqrt(lengths[0] * lengths[1]) < _CLEAR_PX)

@@ -1,0 +1,170 @@
+"""Picking, from all the objects of each kind, those that a plan asks about."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely.affinity import translate
+
+from skyloupe.core.findings import Census, Finding
+from skyloupe.core.plan import Anchor, Plan, Rank, Target
+from skyloupe.core.regions import Region
+from skyloupe.imagery.colour import colours_named, is_coloured
+from skyloupe.imagery.raster import Raster
+from skyloupe.tools.places import NEAR, as_viewed, least_agreement
+from skyloupe.tools.scene.layout import Layout, Numbers
+
+Mask = NDArray[np.bool_]
+
+SIZE_WORDS = dict.fromkeys(("big", "large", "huge", "larger", "bigger", "long"), True)
+SIZE_WORDS |= dict.fromkeys(("small", "little", "tiny", "smaller", "short"), False)
+_SIZES_DIFFER = 1.5  # times; among things more alike than this, none is large or small
+
+
+class Selector:
+    """Applies all of a plan's conditions that an object meets or fails by itself."""
+
+    def __init__(self, raster: Raster, plan: Plan, censuses: Mapping[Target, Census]) -> None:
+        self._raster, self._plan = raster, plan
+        self._chosen: dict[Target, Census] = {}
+        for thing in reversed(plan.sought):  # anchors first: they place the targets
+            self._chosen[thing] = self._filtered(thing, censuses[thing])
+            if thing not in plan.targets:
+                self._chosen[thing] = self._ranked(thing, self._chosen[thing])
+        self._trees = {thing: _centres(self._chosen[thing]) for thing in plan.targets}
+
+    def select(self, polygon: shapely.Geometry | None = None) -> dict[Target, Census]:
+        """A census for each of `plan.sought`. Its targets are limited to `polygon`, in pixels."""
+        chosen = dict(self._chosen)
+        for thing, tree in self._trees.items():
+            census = chosen[thing] if polygon is None else _inside(chosen[thing], tree, polygon)
+            chosen[thing] = self._ranked(thing, census)
+        return chosen
+
+    def _filtered(self, thing: Target, census: Census) -> Census:
+        raster, notes, unchecked = self._raster, list(census.notes), []
+        findings = limited(raster, census, thing.region).findings
+        layouts = {pixels: Layout(raster, findings, pixels) for pixels in (False, True)}
+        fits = np.ones(len(findings), dtype=bool)
+
+        if colours := colours_named(" ".join(thing.attributes)):
+            either = "or" in thing.attributes
+            fits &= np.array([is_coloured(one.shape, colours, either) for one in findings], bool)
+        for word in SIZE_WORDS.keys() & thing.attributes:
+            if middle := _middle_length(Layout(raster, census.found)):
+                fits &= (layouts[False].length >= middle) == SIZE_WORDS[word]
+                side = "at least" if SIZE_WORDS[word] else "under"
+                notes.append(f"'{word}' was taken as {side} {middle:.3g} {raster.unit} long.")
+            else:
+                notes.append(f"'{word}' rules nothing out: they are all of much the same size.")
+        for size in thing.sizes:
+            if raster.unit == "px" and not size.pixels:
+                unchecked.append(size.words)
+            else:
+                values = layouts[size.pixels].measure(size.measure)
+                fits &= (values >= size.low) & (values <= size.high)
+        for anchor in self._plan.conditions if thing in self._plan.targets else ():
+            pixels = bool(anchor.gap and anchor.gap.pixels)
+            if anchor.gap and raster.unit == "px" and not pixels:
+                unchecked.append(anchor.words)
+            else:
+                others = self._chosen.get(anchor.target, census).matches
+                fits &= self._placed(findings, others, anchor, pixels) != anchor.negated
+        marked = [
+            one.model_copy(update={"fits": bool(ok)})
+            for one, ok in zip(findings, fits, strict=True)
+        ]
+        marked.sort(key=lambda one: not one.fits)
+        return census.model_copy(update={"findings": marked, "notes": notes, "unscaled": unchecked})
+
+    def _placed(
+        self, findings: list[Finding], others: list[Finding], anchor: Anchor, pixels: bool
+    ) -> Mask:
+        """Which of `findings` lie as `anchor` says, by at least one of `others`."""
+        placed = np.zeros(len(findings), dtype=bool)
+        if not (findings and others):
+            return placed
+        pixels |= bool(anchor.direction and not anchor.direction.compass)
+        these, those = (Layout(self._raster, some, pixels) for some in (findings, others))
+        if way := anchor.direction:
+            offsets = these.centres - those.centres[0]
+            along = offsets @ _vector(way)
+            return np.asarray(along > least_agreement(way) * np.linalg.norm(offsets, axis=1) + 1e-9)
+        tree = shapely.STRtree(those.outlines)
+        if anchor.gap:  # an object is not its own neighbour
+            (near, _), gaps = tree.query_nearest(
+                these.outlines, return_distance=True, exclusive=True
+            )
+            placed[near] = (gaps >= anchor.gap.low) & (gaps <= anchor.gap.high)
+            return placed
+        if anchor.relation == "inside":
+            # Planes "at" a terminal and boats "in" a marina overlap its outline or just clear it.
+            near, to = tree.query(these.outlines, "dwithin", these.width / 2)
+        else:
+            pairs = tree.query(these.outlines, "dwithin", NEAR * these.length)
+            back = shapely.STRtree(these.outlines).query(
+                those.outlines, "dwithin", NEAR * those.length
+            )
+            near, to = np.hstack([pairs, back[::-1]])
+        placed[near[~shapely.equals_exact(these.outlines[near], those.outlines[to])]] = True
+        return placed
+
+    def _ranked(self, thing: Target, census: Census) -> Census:
+        """With only the object that the thing's ranking picks."""
+        if not (rank := thing.rank) or not (rivals := census.matches):
+            return census
+        start: Numbers | float = 0
+        if rank.by == "distance":
+            reference = self._plan.reference
+            if not (reference and (origins := self._chosen[reference].found)):
+                return census
+            rivals = [one for one in rivals if one.box != origins[0].box]
+            start = Layout(self._raster, origins[:1]).centres[0]
+        order = np.argsort(
+            self._values(rivals, rank, start) * (-1 if rank.most else 1), kind="stable"
+        )
+        winners = [rivals[n] for n in order[rank.place - 1 : rank.place]]
+        notes = [*census.notes, f"The {thing.title} is that of {len(rivals)} detected."]
+        return census.model_copy(update={"findings": winners, "notes": notes})
+
+    def _values(self, findings: list[Finding], rank: Rank, start: Numbers | float) -> Numbers:
+        if isinstance(rank.by, Region):
+            centres = Layout(self._raster, findings, pixels=not rank.by.compass).centres
+            return centres @ _vector(rank.by)
+        return Layout(self._raster, findings).measure(rank.by, start)
+
+
+def limited(
+    raster: Raster, census: Census, region: Region | None, polygon: shapely.Geometry | None = None
+) -> Census:
+    """With only the objects whose centres are in the region and the polygon."""
+    if region:
+        # One on the line between two halves is in the later only.
+        x1, y1, x2, y2 = raster.bounds.part(as_viewed(region, raster).box)
+        centres = ((one, *one.box.centre) for one in census.findings)
+        inside = [one for one, x, y in centres if x1 <= x < x2 and y1 <= y < y2]
+        census = census.model_copy(update={"findings": inside})
+    return census if polygon is None else _inside(census, _centres(census), polygon)
+
+
+def _centres(census: Census) -> shapely.STRtree:
+    return shapely.STRtree([shapely.Point(one.box.centre) for one in census.findings])
+
+
+def _inside(census: Census, centres: shapely.STRtree, polygon: shapely.Geometry) -> Census:
+    # Nudged, so that an object on the border of two polygons is in just one of them.
+    inside = sorted(centres.query(translate(polygon, -1e-4, -2e-4), "covers"))
+    return census.model_copy(update={"findings": [census.findings[n] for n in inside]})
+
+
+def _middle_length(layout: Layout) -> float | None:
+    if not len(layout.length):
+        return None
+    short, long = np.percentile(layout.length, (10, 90))
+    return float(np.sqrt(short * long)) if long >= _SIZES_DIFFER * short else None
+
+
+def _vector(way: Region) -> Numbers:
+    vector = np.array([way.across or 0, way.down or 0])
+    return np.asarray(vector / (np.linalg.norm(vector) or 1))
