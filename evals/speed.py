@@ -71,8 +71,7 @@ def first_count(questions: Path, label: str, images: int = 3, slice_px: int = 64
     )
 
     def slid(case: Case) -> Answer:
-        sizes = {"slice_height": slice_px, "slice_width": slice_px}
-        found = get_sliced_prediction(str(case.image), detr, **sizes, verbose=0)
+        found = get_sliced_prediction(str(case.image), detr, slice_px, slice_px, verbose=0)
         evidence = [
             Evidence(label=label, score=one.score.value, box=one.bbox.to_xyxy())
             for one in found.object_prediction_list

@@ -3,7 +3,7 @@
 As in a search, what is looked at depends only on the image and the query.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import compress
@@ -26,20 +26,25 @@ from skyloupe.tools.detection.scoring import Verdict, judge
 from skyloupe.tools.patchify import overlapping_tiles
 from skyloupe.tools.query import Query
 
-_OBJECT_PX = 38  # how large the smaller of the clear objects should be as the segmenter sees them
-_TOO_SMALL_PX, _TOO_LARGE_PX = 30, 70
+# From an object's size in the image to how large the segmenter should see it. Small ones need the
+# zoom to come apart from their neighbours; large ones would come apart into wings and halves.
+_IMAGE_PX, _SEEN_PX = (30, 65), (52, 41)
+_TOO_SMALL_PX, _TOO_LARGE_PX = 30, 75
 _MIN_TILE_PX = 130  # enlarging further shows only blur
 _PROBE_PX = 640  # the least; a seed may be only the nose of something much larger
 _ZOOM_STEP = 2.5
 _OVERLAP = 0.16  # of a tile, which is more than a typical object: it is whole in some tile
+_STRETCHES, _FEW_TILES = (1, 1.08, 1.16), 36
 _FIRST_WAVE = 4
 _PROMISE_MARGIN = 3  # log-odds below the coldest tile that held an object
+_ALWAYS_MARGIN = 6  # log-odds below the hottest tile
 _ABOVE_BACKGROUND = 0.15  # of the way from the usual tile's promise to the best
 _NEVER_BACKGROUND = -4.5  # log-odds; in an airport, the usual tile holds airplanes
 _CHECKS, _FINAL_ROUNDS = 16, 3  # crops a round
 _BENEFIT_OF_DOUBT = 2  # log-odds that a crop may add
 _WORTH_CHECKING = 0.12
-_HOPEFUL, _WORTH_REVISITING = 0.4, 0.3  # chances
+_HOPEFUL = 0.35  # a chance
+_MANY = 0.2  # of the objects; with so many too small, more may hide beside any of the others
 _WORTH_KEEPING = 0.15  # a chance; weaker than `FOUND`, so that a count can give its range
 _SIZE_PENALTY = 6  # log-odds for each factor of e outside the thing's usual lengths
 
@@ -72,21 +77,22 @@ class Detector:
         self._lengths_px, self._tiles_left = lengths_px, max_tiles
         self._bounds, self._heat = index.raster.bounds, HeatMap(index, query)
         self.pool = Pool()
-        self._verdict = Verdict(
-            np.zeros(0), np.zeros(0), np.zeros(0, np.intp), np.zeros((0, 0), np.float32)
-        )
+        self._verdict = Verdict(np.zeros(0), np.zeros(0), np.zeros(0, np.intp))
 
     def run(self, area: Box, seeds: Sequence[Box]) -> Census:
-        size = self._small_size(seeds)
-        side = round(min(max(size * SIDE / _OBJECT_PX, _MIN_TILE_PX), self._bounds.longer_side))
+        size = self._usual_size(seeds)
+        wanted = size * SIDE / float(np.interp(size, _IMAGE_PX, _SEEN_PX))
+        side = round(min(max(wanted, _MIN_TILE_PX), self._bounds.longer_side))
         # The finest level is too dear to survey everywhere.
         level = self._heat.level_for(max(5 * size, 2 * self._index.encoder.info.side))
         self._sweep(self._grid(area, side), level)
 
-        self._revisit(area, round(side / 2), lambda size: size * SIDE / side < _TOO_SMALL_PX)
-        self._revisit(
-            area, round(side * _ZOOM_STEP), lambda size: size * SIDE / side > _TOO_LARGE_PX
-        )
+        objects = self._above(_HOPEFUL)
+        seen = self.pool.column("size")[objects] * SIDE / side
+        small = objects[seen < _TOO_SMALL_PX]
+        many = len(small) >= max(_MANY * len(objects), _FIRST_WAVE)
+        self._revisit(area, side // 2, objects if many else small)
+        self._revisit(area, round(side * _ZOOM_STEP), objects[seen > _TOO_LARGE_PX])
         for _ in range(_FINAL_ROUNDS):
             self._check(self._verdict.scores)
 
@@ -102,7 +108,7 @@ class Detector:
             complete=self._tiles_left >= 0,
         )
 
-    def _small_size(self, seeds: Sequence[Box]) -> float:
+    def _usual_size(self, seeds: Sequence[Box]) -> float:
         """A seed may be one object or a crowd of them, so it is outlined at several scales."""
         widest = min(max(6 * seeds[0].longer_side, _PROBE_PX), self._bounds.longer_side)
         sides = [widest / _ZOOM_STEP**step for step in (1, 2)]
@@ -115,10 +121,10 @@ class Detector:
         self._check(self._verdict.first)
         if not self.pool.proposals:
             return seeds[0].longer_side
-        ranked = self.pool.separate(first := self._verdict.first)
-        trust = expit(first[ranked] - min(first.max(), 0)) ** 3
+        ranked, scores = self._verdict.ranked, self._verdict.scores
+        trust = expit(scores[ranked] - min(scores.max() - 1, 0))
         sizes = self.pool.column("size")[ranked]
-        return float(np.quantile(sizes, 0.2, weights=trust, method="inverted_cdf"))
+        return float(np.quantile(sizes, 0.35, weights=trust, method="inverted_cdf"))
 
     def _sweep(self, tiles: list[Box], level: int) -> None:
         """Outline ever colder tiles, for as long as those nearly as cold held objects."""
@@ -136,23 +142,26 @@ class Detector:
             objects = self._centres(self._above(_HOPEFUL))
             fruitful = self._nearest(tiles, objects)
             bar = min(map(promise.__getitem__, fruitful), default=np.inf) - _PROMISE_MARGIN
+            bar = min(bar if {*fruitful} & {*wave} else np.inf, best - _ALWAYS_MARGIN)
             warm = [tile for tile in waiting if promise[tile] >= max(bar, background)]
-            warm = warm[: max(len(done) // 2, _FIRST_WAVE)] if {*fruitful} & {*wave} else []
+            warm = warm[: max(len(done) // 2, _FIRST_WAVE)]
             # A crowd that reaches into a tile probably goes on there.
             reached = KDTree(objects).query(self._middles(waiting), p=np.inf)[0]
             edge = compress(waiting, reached <= 0.5 * tiles[0].longer_side)
             wave = list(dict.fromkeys([*warm, *edge]))
 
-    def _revisit(self, area: Box, side: int, suits: Callable[[float], bool]) -> None:
-        """Outline at another scale about the objects that suit it, as more like them may hide."""
-        objects = [n for n in self._above(_WORTH_REVISITING) if suits(self.pool.proposals[n].size)]
-        if objects and _MIN_TILE_PX / 1.3 <= side <= 1.3 * self._bounds.longer_side:
+    def _revisit(self, area: Box, side: int, objects: Indices) -> None:
+        """Outline about some objects at a scale that suits them better."""
+        if len(objects) and _MIN_TILE_PX / 1.3 <= side <= 1.3 * self._bounds.longer_side:
             self._outline(self._nearest(self._grid(area, side), self._centres(objects)))
 
     def _grid(self, area: Box, side: int) -> list[Box]:
-        side = int(min(side, self._bounds.width, self._bounds.height))
-        padded = Box.hull([area.grown(_OVERLAP * side), area.square(side, self._bounds)])
-        return overlapping_tiles(padded.clipped(self._bounds), side, _OVERLAP)
+        """Tiles of about `side`: a little wider, if that saves a row or a column."""
+        bounds = self._bounds
+        sides = [int(min(side * stretch, bounds.width, bounds.height)) for stretch in _STRETCHES]
+        padded = Box.hull([area.grown(_OVERLAP * side), area.square(sides[-1], bounds)])
+        grids = [overlapping_tiles(padded.clipped(bounds), one, _OVERLAP) for one in sides]
+        return min(grids, key=len) if len(grids[0]) <= _FEW_TILES else grids[0]
 
     def _core(self, tile: Box) -> Box:
         """The part of a tile that no neighbour sees better."""
@@ -196,7 +205,7 @@ class Detector:
         """Look at crops of the likeliest proposals, passing over those like a checked one."""
         if not self.pool.proposals:
             return
-        looks, chosen = self._verdict.likeness, list[int]()
+        looks, chosen = self.pool.looks, list[int]()
         worth = expit(scores - min(scores.max(), 0) + _BENEFIT_OF_DOUBT) / 2
         worth[self._verdict.ranked] *= 2
         known = (looks @ looks[[*self.pool.checks]].T).max(1, initial=0)

@@ -41,10 +41,10 @@ class HeatMap:
         ]
 
     def maps(self, boxes: Sequence[Box], cells: int) -> list[Vectors]:
-        """A map of each box, from the tiles that are a little smaller and those a level up."""
+        """A map of each box, from the tiles of about its size and those a level up."""
         under = []
         for box in boxes:
-            level = self.level_for(0.8 * box.longer_side)
+            level = self.level_for(1.2 * box.longer_side)
             coarser = min(level + 1, len(self._trees) - 1)
             fine = [
                 tile

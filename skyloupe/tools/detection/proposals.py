@@ -18,7 +18,7 @@ from skyloupe.models.segmenter import CELLS_PER_PATCH, PATCHES, SIDE, WINDOW, Se
 from skyloupe.tools.shapes import largest_part, shape_of
 from skyloupe.tools.spots import blend
 
-_ALWAYS_WARM = 3  # log-odds below the tile's peak; the warmer half is prompted in any case
+_ALWAYS_WARM = 3  # log-odds below the tile's peak; the warmest 40% is prompted in any case
 _MIN_IOU, _MIN_STABILITY, _MIN_CELLS = 0.3, 0.4, 6
 _SAME_MASK_IOU = 0.75
 _CELLS = WINDOW * CELLS_PER_PATCH
@@ -33,10 +33,7 @@ class Proposal:
     tile: Box
     quality: float
     """The segmenter's own opinion of the mask, from 0 to 1."""
-    votes: float
-    """The points that gave this mask, for each patch that it covers."""
     heat: float
-    tile_heat: float
     brightness: float
     darkness: float
     """1 for the darkest thing in the tile, and 0 from its usual brightness up."""
@@ -72,7 +69,7 @@ def propose(raster: Raster, segmenter: Segmenter, tile: Box, heat: Vectors) -> H
     """`heat` has a value for each of the segmenter's patches."""
     rows, columns = np.indices(heat.shape)
     # Every second patch finds 98% of what all of them do.
-    warm = heat >= min(np.median(heat), heat.max() - _ALWAYS_WARM)
+    warm = heat >= min(np.percentile(heat, 60), heat.max() - _ALWAYS_WARM)
     points = np.argwhere(warm & ((rows + columns) % 2 == 0))[:, ::-1]
     picture = raster.read(tile, (SIDE, SIDE))
     found = segmenter.segment(picture, points if len(points) else np.zeros((1, 2), np.intp))
@@ -82,7 +79,7 @@ def propose(raster: Raster, segmenter: Segmenter, tile: Box, heat: Vectors) -> H
     darkest, usual = np.percentile(grey, (1, 50))
     cell = np.array([tile.width, tile.height]) / len(pixels)
     proposals = []
-    for logits, corner, quality, votes in _distinct(found, tile, raster.bounds):
+    for logits, corner, quality in _distinct(found, tile, raster.bounds):
         down, across = np.argwhere(largest_part(_ENLARGE @ logits @ _ENLARGE.T > 0)).T
         down, across = down + corner[1] * _FINE, across + corner[0] * _FINE
         if len(down) < 2 * _MIN_CELLS:
@@ -99,9 +96,7 @@ def propose(raster: Raster, segmenter: Segmenter, tile: Box, heat: Vectors) -> H
                 shape=shape,
                 tile=tile,
                 quality=quality,
-                votes=votes / (len(down) / _FINE**2 + 1),
                 heat=float(weights @ heat.flat[patches]),
-                tile_heat=float(np.median(heat)),
                 brightness=brightness,
                 darkness=np.clip(1 - (brightness - darkest) / (usual - darkest + 10), 0, 1),
                 look=weights @ found.patches[patches],
@@ -112,8 +107,8 @@ def propose(raster: Raster, segmenter: Segmenter, tile: Box, heat: Vectors) -> H
 
 def _distinct(
     found: Segmented, tile: Box, bounds: Box
-) -> Iterator[tuple[Vectors, NDArray[np.intp], float, int]]:
-    """The best of each group of like masks that are whole: logits, corner, quality and votes."""
+) -> Iterator[tuple[Vectors, NDArray[np.intp], float]]:
+    """The best of each group of like masks that are whole: logits, corner and quality."""
     logits = found.logits.reshape(-1, _CELLS, _CELLS)
     corners, ious = found.corners.repeat(3, axis=0), found.ious.ravel()
     stability = (logits > 1).sum((1, 2)) / ((logits > -1).sum((1, 2)) + 1e-6)
@@ -142,5 +137,4 @@ def _distinct(
     for row, n in enumerate(kept):
         if left[row]:
             left &= ~alike[row]
-            voters = np.unique(np.array(kept)[alike[row]] // 3)
-            yield logits[n], corners[n], float(quality[n]), len(voters)
+            yield logits[n], corners[n], float(quality[n])
