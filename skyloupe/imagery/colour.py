@@ -31,6 +31,7 @@ _NEIGHBOURS = {
     "black": ("gray",),
 }
 _NEIGHBOUR_WEIGHT = 0.4
+_TINT, _DIMMEST_WHITE, _MOST_EXPOSURE = 0.27, 150, 1.2  # a saturation, a level of 255, a gain
 _MOSTLY, _PARTLY = 0.6, 0.15
 
 
@@ -49,6 +50,7 @@ def colour_names(pixels: Pixels) -> Names:
         ("red", warm),
         ("orange", (hue < 42) & (saturation > 0.5) & (value > 0.65)),
         ("yellow", (hue >= 42) & (hue < 68) & (saturation > 0.35) & (value > 0.6)),
+        ("yellow", (hue >= 38) & (hue < 68) & (saturation > 0.28) & (value > 0.8)),
         ("brown", hue < 55),
         ("green", hue < 172),
         ("blue", hue < 255),
@@ -56,6 +58,25 @@ def colour_names(pixels: Pixels) -> Names:
     ]
     names = [COLOURS.index(name) for name, _ in rules]
     return np.select([mask for _, mask in rules], names, COLOURS.index("pink"))
+
+
+def balanced(pixels: Pixels) -> Pixels:
+    """Undo a tint or a dim exposure, as far as the pale pixels and the ground agree on one."""
+    colours = pixels.reshape(-1, 3)[::5].astype(np.float32) + 1
+    value = colours.max(1)
+    pale = (np.ptp(colours, axis=1) < _TINT * value) & (value > _DIMMEST_WHITE)
+    if pale.mean() < 0.002:
+        return pixels
+    gains = value[:, None] / colours
+    agreed = np.minimum(np.median(gains[pale], axis=0), np.median(gains, axis=0))
+    exposure = np.clip(250 / np.percentile(value[pale], 97), 1, _MOST_EXPOSURE)
+    return np.asarray(np.clip(pixels * (exposure * agreed), 0, 255), dtype=np.uint8)
+
+
+def paint_shares(pixels: Pixels) -> dict[str, float]:
+    """The colours of an object's pixels (n x 3). Its darker half is shade, gaps and windows."""
+    value = pixels.max(-1)
+    return colour_shares(colour_names(pixels[None, value >= np.median(value)]))
 
 
 def is_colour(names: Names, colours: Sequence[str]) -> NDArray[np.bool_]:

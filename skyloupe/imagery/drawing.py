@@ -84,7 +84,7 @@ def _trace(picture: Image.Image, shown: Box, evidence: Evidence) -> None:
     corners = evidence.corners or [(x1, y1), (x2, y1), (x2, y2), (x1, y2)]
     points = [(x * picture.width, y * picture.height) for x, y in map(shown.fraction_at, corners)]
     pen = ImageDraw.Draw(picture)
-    for colour, width in (("black", 3), (_MARK, 1)):
+    for colour, width in (("black", 4), (_MARK, 2)):
         pen.line([*points, points[0]], colour, width)
 
 
@@ -92,7 +92,7 @@ def _crop(raster: Raster, number: int, evidence: Evidence) -> Image.Image:
     box = evidence.box
     shown = box.square(max(1.5 * box.longer_side, 96), raster.bounds)
     picture = Image.fromarray(raster.view(shown, _CROP_PX))
-    _mark(picture, shown, box)
+    _trace(picture, shown, evidence)
     label = textwrap.shorten(evidence.label, 24, placeholder="...")
     _tag(picture, (0, 0), f"{number}  {label}  {evidence.score:.2f}", _MARK)
     return picture

@@ -99,7 +99,8 @@ class Outcome:
     def annotate(self, answer: Answer) -> Answer:
         """Add to an answer all that limits it, and doubt it if that could change it."""
         plan = self.plan
-        answer.notes += [note for thing in plan.essential for note in self._notes_on(thing)]
+        noted = plan.sought if plan.needs_objects else plan.essential
+        answer.notes += [note for thing in noted for note in self._notes_on(thing)]
         answer.notes += [
             f"The {anchor.target.phrase} was not found, so '{anchor.words}' is unconfirmed."
             for anchor in plan.conditions
@@ -114,6 +115,11 @@ class Outcome:
         elif any(not self.best(anchor.target) for anchor in plan.conditions) and plan.needs_objects:
             answer.doubt()
         censuses = [one for one in self.searches.values() if isinstance(one, Census)]
+        if any(census.rough for census in censuses) and self.plan.intent not in (
+            "locate",
+            "presence",
+        ):
+            answer.doubt()
         for words in (words for census in censuses for words in census.unscaled):
             answer.doubt(f"'{words}' was not checked: the image has no scale. Set `gsd`.")
         if (
@@ -160,9 +166,7 @@ class Outcome:
             if not search.searched:
                 return notes
             if search.rough:
-                notes.append(
-                    f"No single {thing.name} could be outlined; this is the likeliest place."
-                )
+                notes.append(f"No single {thing.name} could be outlined, so its extent is rough.")
             if thing in self.too_coarse and search.found:
                 notes.append(f"At this resolution the smaller {plural(thing.name)} are missed.")
         area = "the whole image"

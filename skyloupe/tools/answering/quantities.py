@@ -23,6 +23,7 @@ _SURE, _POSSIBLE = 0.75, 0.2
 _TOLERABLE_RANGE = 0.35  # of the count; a wider range makes it `unsure`
 _CHOICE_TOLERANCE = 0.25  # of a measure
 _OUTLINE_ERROR, _ROUGH_OUTLINE_ERROR = 0.15, 0.3  # of a length
+_WITHIN_ERROR = 0.75  # the share of lengths that are
 _FORMS = {"length": "long", "width": "wide", "area": "in area"}
 
 
@@ -54,9 +55,8 @@ def count(outcome: Outcome) -> Answer:
     )
     if total.low < total.high:
         answer.range = total.low, total.high
-    rough = any(isinstance(c := outcome.searches[t], Census) and c.rough for t in plan.targets)
     too_wide = total.high - total.low > max(_TOLERABLE_RANGE * total.value, 1)
-    if rough or too_wide or not (total.value or all(map(outcome.is_absent, plan.targets))):
+    if too_wide or not (total.value or all(map(outcome.is_absent, plan.targets))):
         answer.doubt()
     pick_number(answer, plan, total.value, tolerance=0)
     return answer
@@ -237,6 +237,7 @@ def _measured(outcome: Outcome, thing: Target, by: Measure) -> Amount:
     else:
         sizes = layout.measure(by)
         rough = not isinstance(search, Census) or search.rough
+        confidence *= _WITHIN_ERROR
         error = (_ROUGH_OUTLINE_ERROR if rough else _OUTLINE_ERROR) * (1 + (by == "area"))
     size = float(sizes.sum() if plan.aggregate == "total" else sizes.mean())
     value, low, high = (rounded(size * (1 + side * error)) for side in (0, -1, 1))
@@ -250,9 +251,7 @@ def _qualify_size(answer: Answer, outcome: Outcome, by: Measure) -> None:
         )
     for thing in outcome.plan.targets if by != "distance" else ():
         search = outcome.searches[thing]
-        if isinstance(search, Census) and search.rough:
-            answer.doubt()
-        elif len(search.found) > 1 and not outcome.plan.aggregate:
+        if len(search.found) > 1 and not outcome.plan.aggregate:
             others = f"{len(search.found)} {plural(thing.name)}"
             answer.notes.append(
                 f"This is the clearest of {others}; ask for the largest, or the average."

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from skyloupe.core.findings import Shape
 from skyloupe.core.geometry import Box
-from skyloupe.imagery.colour import colour_names, colour_shares
+from skyloupe.imagery.colour import balanced, paint_shares
 from skyloupe.imagery.raster import Raster
 from skyloupe.models.encoder import Vectors
 from skyloupe.models.segmenter import CELLS_PER_PATCH, PATCHES, SIDE, WINDOW, Segmented, Segmenter
@@ -75,7 +75,7 @@ def propose(raster: Raster, segmenter: Segmenter, tile: Box, heat: Vectors) -> H
     found = segmenter.segment(picture, points if len(points) else np.zeros((1, 2), np.intp))
 
     pixels = picture[::2, ::2]
-    names, grey = colour_names(pixels), pixels.mean(-1)
+    paint, grey = balanced(pixels), pixels.mean(-1)
     darkest, usual = np.percentile(grey, (1, 50))
     cell = np.array([tile.width, tile.height]) / len(pixels)
     proposals = []
@@ -85,7 +85,7 @@ def propose(raster: Raster, segmenter: Segmenter, tile: Box, heat: Vectors) -> H
         if len(down) < 2 * _MIN_CELLS:
             continue
         centres = (np.column_stack([across, down]) + 0.5) * cell + tile[:2]
-        shape, hull = shape_of(centres, cell, colour_shares(names[down, across]))
+        shape, hull = shape_of(centres, cell, paint_shares(paint[down, across]))
         # Squared, so that the patches that lie wholly on the object decide.
         patches, cover = np.unique(down // _FINE * PATCHES + across // _FINE, return_counts=True)
         weights = (cover**2 / (cover**2).sum()).astype(np.float32)

@@ -8,7 +8,7 @@ import shapely
 from skyloupe.core.findings import Census, Finding, Shape
 from skyloupe.core.geometry import Box
 from skyloupe.core.progress import report
-from skyloupe.imagery.colour import colour_names, colour_shares
+from skyloupe.imagery.colour import paint_shares
 from skyloupe.imagery.raster import Raster
 from skyloupe.imagery.rendering import Pixels
 from skyloupe.tools.patchify import overlapping_tiles
@@ -79,4 +79,4 @@ def _shape(raster: Raster, box: Box) -> Shape:
     ground = np.median(pixels[~inside] if not inside.all() else pixels[0], axis=0)
     contrast = np.linalg.norm(pixels - ground, axis=-1)
     mask = largest_part(inside & (contrast >= np.percentile(contrast[inside], 90) / 3))
-    return shape_of(centres[mask], cell, colour_shares(colour_names(pixels)[mask]))[0]
+    return shape_of(centres[mask], cell, paint_shares(pixels[mask]))[0]

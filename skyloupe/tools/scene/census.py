@@ -68,7 +68,10 @@ class CensusTaker:
             census.notes.append(
                 f"The detector does not know '{kind.phrase}'; the built-in one was used."
             )
-        if not search.found:
+        # A lake or a road has no shape of its own: the segmenter would give a piece of it.
+        entry = self._kit.vocabulary.entry(kind.name)
+        if not search.found or (entry and self._kit.vocabulary.things[entry].ground):
+            census.rough = bool(search.found)
             return census
         kit, index = self._kit, self._kit.index(self._image)
         query = query_for(kit, index, kind, match if search.source == "examples" else None)
