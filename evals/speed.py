@@ -87,7 +87,7 @@ def first_count(questions: Path, label: str, images: int = 3, slice_px: int = 64
         warm_up = cases[0].model_copy(update={"image": Path(scratch, "0.png")})
         kit = agent.toolkit
         _ = agent.ask(warm_up.image, "How many airplanes?"), kit.segmenter, slid(warm_up)
-        methods = (lambda case: agent.ask(case.image, case.question)), slid
+        methods: list[Callable[[Case], Answer]] = [lambda c: agent.ask(c.image, c.question), slid]
         for case in cases:
             for store in (kit.index(case.image), kit.objects(case.image)):
                 store.path.unlink()

@@ -155,4 +155,35 @@ def test_a_geopackage_keeps_its_other_layers(agent, harbour, write_areas):
     agent.export(
         harbour, agent.ask(harbour, "Any boats?", within=write_areas(), each=True), package
     )
-    assert {name for name, _ in pyogrio.list_layers(package)} == {"mine", "areas", "objects"}
+    assert {name for name, _ in pyogrio.list_layers(package)} == {
+        "mine",
+        "area_answers",
+        "area_objects",
+    }
+
+
+@pytest.mark.parametrize(
+    ("question", "values", "words"),
+    [
+        ("Which parcels don't have a boat?", [False, True], "Yes for 1 of 2 areas: empty."),
+        ("Do any of these parcels have a red boat?", [True, False], "quay"),
+        ("Count boats by parcel", [3, 0], "3 boats"),
+        ("Which parcel has the most boats?", [3, 0], "The most are in quay"),
+        ("Which parcel has the largest boat?", None, "It is in area quay."),
+        ("Does this parcel have a boat?", None, "Yes."),
+    ],
+)
+def test_ways_of_asking_about_areas(agent, harbour, write_areas, question, values, words):
+    within = write_areas(shapes={name: PARCELS[name] for name in ("quay", "empty")})
+    answer = agent.ask(harbour, question, within=within)
+    assert (answer.rows and [row.value for row in answer.rows]) == values
+    assert words in answer.text and answer.status == "answered"
+
+
+def test_an_export_never_replaces_the_areas(agent, harbour, write_areas):
+    answer = agent.ask(
+        harbour, "Which residential parcels have a boat?", within=(within := write_areas())
+    )
+    assert any("residential" in note for note in answer.notes)
+    with pytest.raises(InputError, match="input"):
+        agent.export(harbour, answer, within)

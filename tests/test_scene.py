@@ -62,6 +62,12 @@ def ask(metric):
         ("How many white boats over 20 m within 100 m of the pier?", [1]),
         ("How many boats are within 20 m of a boat?", [0, 1]),
         ("How many green boats?", []),
+        ("How many boats are not white?", [2, 4]),
+        ("How many boats are not longer than 20 m?", [0, 4]),
+        ("Within 100 m of the pier, how many boats are there?", [0, 1, 2]),
+        ("Among boats over 20 m, how many are white?", [1, 3]),
+        ("How many boats are within a 100 m radius of the pier?", [0, 1, 2]),
+        ("How many boats in the bottom half are within 500 m of the pier?", [3, 4]),
     ],
 )
 def test_a_count_is_exactly_the_objects_that_fit(ask, question, expected):
@@ -101,6 +107,18 @@ def test_rankings(ask, question, expected):
         ("Are there more than five boats?", None, False),
         ("Are there any boats over 100 m?", None, False),
         ("How long is the largest boat?", None, 50),
+        ("Is the largest boat red?", None, False),
+        ("Is the largest boat white?", None, True),
+        ("Is the smallest boat over 20 m?", None, False),
+        ("Is the longest boat near the pier?", None, False),
+        ("Is the largest boat in the upper left?", None, False),
+        ("Is the largest red boat in the upper left?", None, True),
+        ("Are there more white than red boats?", None, True),
+        ("How many boats over 40 m and piers?", None, 2),
+        ("What is the maximum length of the boats?", None, 50),
+        ("What is the minimum boat length?", None, 10),
+        ("What is the median length of the boats?", None, 25),
+        ("What is the total length of the boats and piers?", None, 227),
         ("What is the total length of the white boats?", None, 85),
         ("What is the area of the pier?", None, 500),
         ("How far is the largest boat from the pier?", None, 456),
@@ -186,7 +204,7 @@ def scene_of(raster, **objects):
 
 
 def test_relations(metric):
-    cars = [thing(100 + 12 * n, 100, 16, 8, 90) for n in range(3)]
+    cars = [thing(100 + 12 * n, 100, 14, 8, 90) for n in range(3)]
     lot, van, far = thing(112, 100, 90, 60), thing(160, 100, 20, 8), thing(900, 900, 20, 8)
     scene = scene_of(metric, car=cars, lot=[lot], van=[van, far])
     assert {

@@ -77,7 +77,7 @@ class Agent:
 
     def export(self, image: str | Path, result: Answer | Scene, path: str | Path) -> None:
         """Write .geojson, .gpkg, .csv, .coco.json or .json, going by the file's name."""
-        export(result, self.toolkit.raster(image), Path(path).expanduser())
+        export(result, self.toolkit.raster(image), Path(path).expanduser(), [*self.toolkit.inputs])
 
     def stream(
         self, image: str | Path, question: str, choices: Choices = None, **options: Unpack[Options]

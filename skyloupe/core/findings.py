@@ -99,7 +99,7 @@ class Census(Search):
     searched: bool = True
     """False if the image is too coarse for it to be worth looking."""
     rough: bool = False
-    """The thing is there, but no single object could be outlined: these are just its best places."""
+    """The thing is there, but no single object was outlined: these are just its best places."""
     notes: list[str] = []
     unscaled: list[str] = []
     """Conditions in metres, which could not be checked as the image has no scale."""

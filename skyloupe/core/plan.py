@@ -13,6 +13,7 @@ Intent = Literal[
 ]  # fmt: skip
 Relation = Literal["near", "inside", "towards", "from"]
 Measure = Literal["length", "width", "area", "distance"]
+Aggregate = Literal["total", "average", "median"]
 
 
 class Span(BaseModel, frozen=True):
@@ -39,6 +40,8 @@ class Rank(BaseModel, frozen=True):
     """A distance is from the plan's reference; a region is the way to go furthest in."""
     most: bool = True
     place: int = 1
+    among: tuple[str, ...] = ()
+    """In an is-there question: the attributes that pick the rivals, and are not in question."""
 
 
 class Target(BaseModel, frozen=True):
@@ -104,7 +107,7 @@ class Plan(BaseModel):
     region: Region | None = None
     anchors: list[Anchor] = []
     measure: Measure | None = None
-    aggregate: Literal["total", "average"] | None = None
+    aggregate: Aggregate | None = None
     """Of the measure, over all the objects."""
     unit: str | None = None
     """The unit in which the question wants the measure put into words."""
@@ -145,7 +148,7 @@ class Plan(BaseModel):
         """Whether it has a condition that only a list of all the objects can check."""
         return bool(
             self.quantity
-            or any(thing.sizes or thing.rank for thing in self.sought)
+            or any(thing.sizes or thing.rank or "not" in thing.attributes for thing in self.sought)
             or any(anchor.gap or anchor.negated for anchor in self.anchors)
         )
 

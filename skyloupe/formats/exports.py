@@ -44,13 +44,14 @@ def check_export_path(path: Path, raster: Raster, inputs: Sequence[Path] = ()) -
     raise InputError(f"Cannot export to {path}: {problem}.")
 
 
-def export(result: Answer | Scene, raster: Raster, path: Path) -> None:
+def export(result: Answer | Scene, raster: Raster, path: Path, inputs: Sequence[Path] = ()) -> None:
     """The file appears whole or not at all. A GeoPackage keeps its other layers."""
-    check_export_path(path, raster)
+    check_export_path(path, raster, inputs)
     objects = result.objects if isinstance(result, Scene) else result.evidence
     layers = {"objects": _object_layer(objects, raster)}
     if isinstance(result, Answer) and result.rows is not None:
-        layers = {"areas": (_ROW_FIELDS, [*map(_row_record, result.rows)])} | layers
+        rows = _ROW_FIELDS, [*map(_row_record, result.rows)]
+        layers = {"area_answers": rows, "area_objects": layers["objects"]}
     first, name = next(iter(layers.values())), path.name.lower()
     with TemporaryDirectory(dir=path.parent) as scratch:
         draft = Path(scratch, path.name)
@@ -92,7 +93,11 @@ def _outline(one: Evidence) -> shapely.Polygon:
 
 def _on_earth(outline: shapely.Polygon, raster: Raster) -> shapely.Polygon | None:
     corners = [raster.lonlat(corner) for corner in outline.exterior.coords]
-    return None if None in corners else shapely.Polygon(np.round(np.array(corners), _DEGREE_PLACES))
+    if None in corners:
+        return None
+    lon, lat = np.array(corners).T
+    # An object on the antimeridian stays in one piece, a little past 180 degrees.
+    return shapely.Polygon(np.c_[np.unwrap(lon, period=360), lat].round(_DEGREE_PLACES))
 
 
 def _geojson(layer: Layer) -> Record:

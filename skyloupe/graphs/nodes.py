@@ -9,7 +9,7 @@ from skyloupe.core.plan import Target
 from skyloupe.graphs.scene_nodes import needs_objects
 from skyloupe.graphs.state import State
 from skyloupe.tools import retrieval
-from skyloupe.tools.answering.areas import answer_each, check_areas, own_up_to_unseen
+from skyloupe.tools.answering.areas import answer_each, check_areas, name_the_area, own_up_to_unseen
 from skyloupe.tools.answering.geometry import settle
 from skyloupe.tools.answering.inventory import list_contents
 from skyloupe.tools.answering.multimodal import answer_from_outcome
@@ -36,13 +36,16 @@ def plan(state: State, kit: Toolkit) -> State:
         within=within, each=each or state.get("each", False), notes=[], censuses=[], cues=[]
     )
 
+    if kit.settings.gsd and kit.raster(image).georeference:
+        update["notes"] = ["`gsd` was not used: the image's georeferencing gives its scale."]
+
     things = state.get("things")
     planned = None
     if things is None and kit.settings.method != "direct" and (chat := kit.chats.text()):
         try:
             planned = plan_by_model(chat, question, choices)
         except ServerError as error:
-            update["notes"] = [f"The question was read without the text model. {error}"]
+            update["notes"] += [f"The question was read without the text model. {error}"]
     result = (
         plan_inventory(things)
         if things is not None
@@ -123,7 +126,10 @@ def _outcome(state: State, kit: Toolkit) -> Outcome:
         searches = _selector(state, kit).select(kit.polygon(image, state["within"]))
     else:
         searches = dict(zip(plan.sought, state["searches"], strict=True))
-    too_coarse = frozenset(thing for thing in plan.sought if is_too_coarse(kit, image, thing))
+    anywhere = zip(plan.sought, state["censuses"] or state["searches"], strict=True)
+    too_coarse = frozenset(
+        t for t, all_ in anywhere if not all_.found and is_too_coarse(kit, image, t)
+    )
     return Outcome(kit.raster(image), plan, searches, too_coarse)
 
 
@@ -135,4 +141,6 @@ def _selector(state: State, kit: Toolkit) -> Selector:
 def _within_sight(answer: Answer, state: State, kit: Toolkit) -> Answer:
     if (polygon := kit.polygon(state["image"], state["within"])) is not None:
         own_up_to_unseen(answer, kit.raster(state["image"]), polygon)
+        if state["plan"].intent == "locate":
+            name_the_area(answer, kit.areas(state["image"], state["within"]))
     return answer

@@ -35,6 +35,8 @@ class Toolkit:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.chats = Chats(settings)
+        self.inputs: set[Path] = set()
+        """The files of polygons that have been read, which no export may replace."""
         self.sentences = SentenceEncoder(settings.sentence_model)
         self._rasters = lru_cache(_OPEN_IMAGES)(lambda path, version: Raster(path, settings.gsd))
         self._areas = lru_cache(1)(lambda source, raster, version: read_areas(source, raster))
@@ -82,6 +84,7 @@ class Toolkit:
         if not source:
             return []
         path = areas_file(source)[0]
+        self.inputs.add(path.absolute())
         versions = tuple(_version(path.with_suffix(end)) for end in (path.suffix, ".dbf", ".prj"))
         return self._areas(source, self.raster(image), versions)
 

@@ -38,6 +38,15 @@ def check_areas(
         raise InputError(f"None of the areas overlaps {raster.path}. Is their CRS right?")
 
 
+def name_the_area(answer: Answer, areas: Sequence[Area]) -> None:
+    """Say which of several areas holds the answer's first object."""
+    if answer.evidence and areas[1:]:
+        centre = shapely.Point(answer.evidence[0].box.centre)
+        answer.text += next(
+            (f" It is in area {a.id}." for a in areas if a.pixels.covers(centre)), ""
+        )
+
+
 def own_up_to_unseen(answer: Answer, raster: Raster, polygon: shapely.Geometry) -> None:
     answer.notes.append("Only objects whose centres are within the areas were considered.")
     if (seen := _seen_share(raster, polygon)) < _SEEN:
@@ -78,6 +87,12 @@ def answer_each(outcome: Outcome, selector: Selector, areas: Sequence[Area]) -> 
         answer.status = "answered" if having else "unsure" if unknown else "not_found"
     else:
         answer.text = f"Over all {len(rows):,} areas: {answer.text}"
+        if plan.intent == "count" and (known := [r for r in rows if r.status != "unknown"])[1:]:
+            fewest, *_, most = sorted(known, key=lambda row: len(row.evidence))
+            answer.text += (
+                f" The most are in {most.id} ({len(most.evidence):,}),"
+                f" and the fewest in {fewest.id} ({len(fewest.evidence):,})."
+            )
     if unknown:
         answer.text += f" Unknown for {unknown:,}."
     answer.rows = rows

@@ -58,7 +58,7 @@ def settle(outcome: Outcome) -> Answer:
 def missing(outcome: Outcome) -> Answer:
     """The answer when something that the question rests on was not found."""
     lost = [thing for thing in outcome.plan.essential if not outcome.best(thing)]
-    names = " or ".join(thing.phrase for thing in lost)
+    names = " or ".join(thing.title for thing in lost)
     absent = all(map(outcome.is_absent, lost))
     found = [thing for thing in outcome.plan.essential if thing not in lost]
     text = f"No {names} was found." if absent else f"No clear {names} was found."
@@ -117,6 +117,11 @@ def _presence(outcome: Outcome) -> Answer:
         confidence=chance if present else 1 - chance,
         evidence=outcome.evidence(there) + (outcome.anchor_evidence() if there else []),
     )
+    if (rank := plan.targets[0].rank) and (best := outcome.best(plan.targets[0])):
+        picked = " ".join([rank.words, *rank.among, plan.targets[0].name])
+        answer.text = f"{'Yes' if present else 'No'}. The {picked} is {outcome.place(best.box)}."
+        answer.status, answer.confidence = "answered", best.confidence
+        answer.evidence = outcome.evidence(plan.targets[:1])
     pick_bool(answer, plan, present)
     return answer
 

@@ -94,7 +94,9 @@ class Outcome:
             words += [anchor.words for anchor in self.plan.conditions]
         if thing.region:
             words.append(f"in the {thing.region.words} of the image")
-        return " ".join(words)
+        search = self.searches[thing]
+        unchecked = search.unscaled if isinstance(search, Census) else []
+        return " ".join(part for part in words if part not in unchecked)
 
     def annotate(self, answer: Answer) -> Answer:
         """Add to an answer all that limits it, and doubt it if that could change it."""
@@ -131,6 +133,7 @@ class Outcome:
         # Where there is no such thing at all, no further condition can matter.
         if answer.status == "unsure" or (plan.unchecked and answer.evidence):
             answer.doubt()
+        answer.notes = [*dict.fromkeys(answer.notes)]
         return answer
 
     def _evidence(self, found: list[tuple[Target, Finding]]) -> list[Evidence]:
@@ -153,6 +156,7 @@ class Outcome:
             *COLOUR_WORDS,
             "and",
             "or",
+            "not",
             *(SIZE_WORDS if isinstance(self.searches[thing], Census) else ()),
         }
         return " ".join(
@@ -167,8 +171,6 @@ class Outcome:
                 return notes
             if search.rough:
                 notes.append(f"No single {thing.name} could be outlined, so its extent is rough.")
-            if thing in self.too_coarse and search.found:
-                notes.append(f"At this resolution the smaller {plural(thing.name)} are missed.")
         area = "the whole image"
         if search.area != self.raster.bounds:
             area = "pixels [{}, {}, {}, {}]".format(*search.area.rounded())

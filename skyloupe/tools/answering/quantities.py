@@ -94,7 +94,7 @@ def measure(outcome: Outcome) -> Answer:
             words if asked == 1 else f"{rounded(size.value / asked):,.10g} {plan.unit} ({words})"
         )
     if plan.aggregate:
-        things = outcome.wanted(thing, len(size.evidence))
+        things = " and ".join(outcome.wanted(one, len(size.evidence)) for one in plan.targets)
         text = (
             f"The {plan.aggregate} {plan.measure} of the {len(size.evidence)} {things} is "
             f"about {words}."
@@ -223,9 +223,15 @@ def _count_words(outcome: Outcome, total: Amount) -> str:
 
 def _measured(outcome: Outcome, thing: Target, by: Measure) -> Amount:
     plan, search, unit = outcome.plan, outcome.searches[thing], outcome.raster.unit
-    findings = search.found if plan.aggregate else search.found[:1]
+    labels = {
+        id(one): outcome.label(t, one) for t in plan.targets for one in outcome.searches[t].found
+    }
+    findings = search.found[:1]
+    if plan.aggregate:
+        findings = [one for target in plan.targets for one in outcome.searches[target].found]
+        findings = distinct(findings) if plan.targets[1:] else findings
     layout = Layout(outcome.raster, findings)
-    evidence = layout.evidence([outcome.label(thing, one) for one in findings])
+    evidence = layout.evidence([labels[id(one)] for one in findings])
     confidence = float(np.mean([one.confidence for one in findings]))
     if by == "distance":
         start = outcome.searches[plan.essential[-1]].found[0]
@@ -239,7 +245,8 @@ def _measured(outcome: Outcome, thing: Target, by: Measure) -> Amount:
         rough = not isinstance(search, Census) or search.rough
         confidence *= _WITHIN_ERROR
         error = (_ROUGH_OUTLINE_ERROR if rough else _OUTLINE_ERROR) * (1 + (by == "area"))
-    size = float(sizes.sum() if plan.aggregate == "total" else sizes.mean())
+    summaries = {"total": sizes.sum(), "median": np.median(sizes)}
+    size = float(summaries.get(plan.aggregate or "", sizes.mean()))
     value, low, high = (rounded(size * (1 + side * error)) for side in (0, -1, 1))
     return Amount(value, low, high, confidence, evidence, unit + "2" * (by == "area"))
 

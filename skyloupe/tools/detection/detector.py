@@ -27,8 +27,9 @@ from skyloupe.tools.patchify import overlapping_tiles
 from skyloupe.tools.query import Query
 
 # From an object's size in the image to how large the segmenter should see it. Small ones need the
-# zoom to come apart from their neighbours; large ones would come apart into wings and halves.
-_IMAGE_PX, _SEEN_PX = (30, 65), (52, 41)
+# zoom to come apart from their neighbours; larger ones would come apart into wings and halves;
+# and the largest tend to have smaller ones about them.
+_IMAGE_PX, _SEEN_PX = (30, 65, 130), (52, 41, 60)
 _TOO_SMALL_PX, _TOO_LARGE_PX = 30, 75
 _MIN_TILE_PX = 130  # enlarging further shows only blur
 _PROBE_PX = 640  # the least; a seed may be only the nose of something much larger

@@ -28,7 +28,8 @@ FIRST = {
     "crop level": 0.4,
 }
 SECOND = {
-    "bias": -4.65,
+    "bias": -4.1,
+    "crop shortfall": 0.5,
     "quality": 0.86,
     "heat": 0.1,
     "level": 0.24,
@@ -112,9 +113,10 @@ def compared_features(pool: Pool, first: Numbers) -> Features:
         return np.asarray((_closeness(values, values[examples], tolerance) * weights).sum(1))
 
     size, cosines = _log_size(pool), pool.looks @ pool.looks[examples].T
-    likeness = (cosines * weights).sum(1)
+    likeness, (crop, _) = (cosines * weights).sum(1), _crop_scores(pool)
     kin = cosines.clip(0) * _closeness(size, size[examples], 0.5) * chance[examples] * ~itself
     return {
+        "crop shortfall": (crop - np.average(crop[examples], weights=trust)).clip(-6, 0),
         "likeness": likeness,
         "relative": (likeness / max(np.average(likeness[examples], weights=trust), 0.1)).clip(
             0, 1.2

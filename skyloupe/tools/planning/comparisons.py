@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from skyloupe.core.plan import Anchor, Comparison, Plan, Target
+from skyloupe.imagery.colour import COLOUR_WORDS
 from skyloupe.tools.planning.conditions import COMPARATIVE, scale_of
 from skyloupe.tools.planning.forms import BE
 from skyloupe.tools.planning.numbers import NUMBER
@@ -44,6 +45,8 @@ def plan_comparison(text: str, choices: list[str]) -> Plan | None:
         return None
     groups = match.groupdict("")
     first, second = _side(groups["a"]), _side(groups["b"])
+    if groups["a"] in COLOUR_WORDS and second.targets:  # "more white than red boats"
+        first.targets = [second.targets[0].model_copy(update={"attributes": (groups["a"],)})]
     if not second.targets and (
         region := take_regions(f"in {groups['b']}".replace("in in ", "in "))[0][1]
     ):

@@ -12,20 +12,21 @@ _LIMIT = (
     f"|(?:between |from )?{NUMBER}(?: ?{UNIT})?(?: and | to |-){_AMOUNT}"
     f"|{_AMOUNT}(?: long| wide)? {OPEN_END})"
 )
-GAP = f"{_LIMIT}(?: away)? (?:of|from|to)"
+GAP = f"{_LIMIT}(?: away| radius)? (?:of|from|to|around)"
 _TRAIT = "length|width|area|size|diameter|wingspan"
 SIZE = re.compile(
     rf"(?<![\w-])(?:(?:that|which) )?(?:(?:is|are|measur\w+|cover\w*|and|but) )?"
     rf"(?P<lead>(?:with|of|having|ha(?:s|ve)|whose) (?:an? )?(?:{_TRAIT}) (?:of |is )?)?"
-    rf"(?P<limit>{_LIMIT}(?: (?:long|wide|across|in (?:{_TRAIT})))?)(?! (?:(?:away )?(?:of"
-    r"|from|to)|tall|high|deep|in height|apart)\b)(?![\w-])"
+    rf"(?P<limit>{_LIMIT}(?: (?:long|wide|across|in (?:{_TRAIT})))?)"
+    r"(?! (?:(?:away )?(?:of|from|to)|radius|tall|high|deep|in height|apart)\b)(?![\w-])"
 )
 _QUANTITY = re.compile(
     rf"^(?:(?:{BOUND}|exactly|only|between {NUMBER} and) )?(?:an? )?(?:{NUMBER}|no)(?: {OPEN_END})?"
     rf"(?= )(?![ -]{UNIT})"
 )
 
-_PLACES = {"second": 2, "2nd": 2, "third": 3, "3rd": 3, "fourth": 4, "fifth": 5}
+_ORDINALS = "second third fourth fifth sixth seventh eighth ninth tenth".split()
+_PLACES = {word: place for place, word in enumerate(_ORDINALS, 2)} | {"2nd": 2, "3rd": 3}
 _SCALES: dict[str, tuple[Measure, bool]] = {
     "larg": ("area", True), "bigg": ("area", True), "small": ("area", False),
     "tini": ("area", False), "long": ("length", True), "short": ("length", False),

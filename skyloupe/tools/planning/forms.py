@@ -25,7 +25,7 @@ _TRAIT = "(?:kind|type|sort|shape|model|condition|state|material|purpose)s?"
 _THIS = rf"(?:it|this|(?:the|this) (?:\w+ )?(?:{FRAME}|area|site|place))"
 _CONTAINS = r"(?:contain|show|includ|featur|depict|hold)\w*|ha(?:s|ve)(?: got)?|got|home to"
 _THINGS = "(?:objects|things|features|items)"
-_ALL = "(?:(?:total|combined|average|mean|typical) )?"
+_ALL = "(?:(?:total|combined|average|mean|median|typical) )?"
 _FIND = (
     "(?:find|locate|show|see|get|spot|detect|highlight|mark|pinpoint|point (?:out|to|at)"
     "|(?:search |i am looking |i'm looking )?for|zoom (?:in )?(?:to|on)|take me to)"

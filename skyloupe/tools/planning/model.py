@@ -1,13 +1,22 @@
 """Planning with a language model: validated JSON, and a bounded number of tries."""
 
 import json
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, Field, ValidationError
 from rapidfuzz import fuzz
 
 from skyloupe.core.errors import one_line
-from skyloupe.core.plan import Anchor, Comparison, Intent, Measure, Plan, Relation, Target
+from skyloupe.core.plan import (
+    Aggregate,
+    Anchor,
+    Comparison,
+    Intent,
+    Measure,
+    Plan,
+    Relation,
+    Target,
+)
 from skyloupe.core.regions import Region
 from skyloupe.prompts import prompt
 from skyloupe.tools.planning.conditions import read_rank, read_size, read_span
@@ -68,7 +77,7 @@ class Draft(BaseModel):
     region: str | None = ""
     anchors: list[DraftAnchor] = Field([], max_length=4)
     measure: Measure | None = None
-    aggregate: Literal["total", "average"] | None = None
+    aggregate: Aggregate | None = None
     quantity: str = ""
     comparison: Comparison | None = None
     unchecked: list[str] = []

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from skyloupe.core.plan import Anchor, Rank, Relation, Target
 from skyloupe.imagery.colour import COLOUR_WORDS
 from skyloupe.tools.planning.conditions import GAP, RANK, SIZE, read_rank, read_size, read_span
-from skyloupe.tools.planning.numbers import UNIT
+from skyloupe.tools.planning.numbers import BOUND, NUMBER, UNIT
 from skyloupe.tools.planning.regions import read_region
 from skyloupe.tools.planning.words import FRAME, singular
 
@@ -38,23 +38,28 @@ _RANK_FIRST = re.compile(
     r"(?:to|from) "
 )
 # Conditions that neither appearance nor arithmetic settles.
+_SIDE = "(?:the )?(?:upper|lower|top|bottom|left|right|north|south|east|west|cent|mid)"
+_COMPUTED_NEGATION = (
+    rf"(?:\w+ed )?(?:near|next|close|beside|in|inside|on|within|at) (?:to |of )?(?!{_SIDE})"
+    rf"(?:the|an?|any|\d)|\w+ than \d|(?:{'|'.join(COLOUR_WORDS)})\b"
+)
 _OPEN_CLAUSE = re.compile(
-    r"(?<![\w-])(?:(?:(?:that|which) (?:is|are) )?"
-    r"(?:not(?! (?:\w+ed )?(?:near|next|close|beside|in|inside|on|within|at) (?:to |of )?"
-    r"(?:the|an?|any|\d))"
-    r"|without|except|excluding|other than|with no|between(?! \d)"
-    r"|(?:outside|(?:far|away) from)(?: of)?(?= (?:the )?(?:upper|lower|top|bottom|left|right"
-    r"|cent|mid)))\b.*"
+    r"(?<![\w-])(?:(?:(?:that|which) )?(?:(?:is|are) (?=not|\w+er than|in a ))?"
+    rf"(?:not(?! (?:{_COMPUTED_NEGATION}))|without|except|excluding|other than|with no"
+    rf"|between(?! \d)|(?:outside|(?:far|away) from)(?: of)?(?= {_SIDE}| these| those)"
+    r"|\w+er than(?= the)|in an? (?:row|line)|(?:in|on|at|for) (?:each|every)|per"
+    rf"|(?:{GAP}|next to|near|close to|touching) (?:each other|one another))\b.*"
     r"|(?:in|on|at|near|along|(?:near|clos)est to) (?:the|an?) (?:corner|edge|border|side)s?$"
     r"|(?:counted )?from (?:the )?(?:top|bottom|left|right)(?: to (?:the )?\w+)?)(?![\w-])"
 )
+_EITHER_SIZE = re.compile(rf"(?:{BOUND}) {NUMBER} ?{UNIT} or (?:{BOUND}) {NUMBER} ?{UNIT}")
 _LEFT_OVER = re.compile(
     r"(?<![\w-])(?:(?:tall|high|low|dark|bright|old|new|busi)est|\w+most"
     r"|(?:first|second|third|fourth|fifth|last)"
     rf"|(?:(?:within|over|under|at least|at most|exactly|about|\w+ than) )?(?:[\d.]+|{_NUMBER})"
     rf"[ -]?{UNIT}(?: long| wide| tall| high| (?:of|from) .*)?"
     rf"|(?:within|over|under|at least|at most|exactly|\w+ than) (?:[\d.]+|{_NUMBER})"
-    r"|(?:more|fewer|less)(?= .* than)|than .*|only)(?![\w-])"
+    r"|(?:the )?(?:most|fewest)|more|fewer|less|than .*|only)(?![\w-])"
 )
 _FILLER = re.compile(
     r"(?<![\w-])(?:please|on average|combined|together|individual|separate|distinct|located"
@@ -74,7 +79,7 @@ _DETERMINERS = frozenset(
 _LOOKS = COLOUR_WORDS.keys() | set(
     "big large small little huge tiny long short tall wide narrow bright dark light pale deep "
     "round circular oval elliptical square rectangular triangular hexagonal curved straight "
-    "moving parked docked moored empty larger smaller bigger fluorescent sky and or".split()
+    "moving parked docked moored empty larger smaller bigger fluorescent sky and or not".split()
 )
 _STATES = frozenset("parked docked moored anchored sitting standing lying".split())
 # A word in -ing or -ed after a noun starts a clause ("boat leaving a wake"), unless it is a noun.
@@ -99,8 +104,18 @@ class Reading:
 
 def read_phrase(text: str) -> Reading:
     """Read normalised words such as "the red boats over 20 m next to the pier"."""
-    reading = Reading(unchecked=[_tidy(found) for found in _OPEN_CLAUSE.findall(text)])
-    text = _tidy(_FILLER.sub("", _OPEN_CLAUSE.sub("", text)))
+    for size in SIZE.finditer(text):
+        rest = text[size.end() :]
+        if rest.startswith(" and ") and not SIZE.match(rest[1:]) and not _LINK.match(rest[1:]):
+            # "Boats over 20 m and cars": the size is of the boats alone.
+            one, other = read_phrase(text[: size.end()]), read_phrase(rest[5:])
+            together = one.targets + other.targets, True, one.anchors + other.anchors
+            return Reading(*together, one.unchecked + other.unchecked)
+    reading = Reading()
+    for pattern in (_OPEN_CLAUSE, _EITHER_SIZE):
+        reading.unchecked += map(_tidy, pattern.findall(text))
+        text = pattern.sub("", text)
+    text = _tidy(_FILLER.sub("", text))
     # A size is the subject's wherever it stands, as in "boats near the pier longer than 20 m".
     sizes = tuple(read_size(found["limit"], found["lead"] or "") for found in SIZE.finditer(text))
     text = _tidy(SIZE.sub("", text))
@@ -146,6 +161,8 @@ def _without_conditions(text: str, reading: Reading) -> tuple[str, Rank | None]:
 def _read_anchor(
     link: re.Match[str], words: str, reading: Reading, is_reference: bool
 ) -> Anchor | None:
+    words, *others = re.split(r" (?=(?:or|and) (?:the|an?) )", words)
+    reading.unchecked += others
     words, rank = _without_conditions(words, reading)
     if rank and rank.by == "distance":  # "within 100 m of the nearest pier" is of any pier
         rank = None
@@ -180,6 +197,8 @@ def read_target(text: str) -> Target | None:
         attributes, detail = attributes + said, []
     while detail and detail[-1] in _DETERMINERS | _STATES | {"which", "and", "lie", "lies"}:
         detail.pop()
+    if detail and detail[0] in ("has", "have"):
+        detail[0] = "with"
     if (
         not name
         or re.match(rf"{FRAME}\b", name)

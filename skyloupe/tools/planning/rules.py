@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
 
 from skyloupe.core.errors import InputError
-from skyloupe.core.plan import Anchor, Intent, Measure, Plan
+from skyloupe.core.plan import Aggregate, Anchor, Intent, Measure, Plan
 from skyloupe.core.regions import Region
 from skyloupe.tools.planning.comparisons import plan_comparison
 from skyloupe.tools.planning.conditions import read_rank, take_quantity
@@ -13,7 +12,7 @@ from skyloupe.tools.planning.forms import BE, FORMS
 from skyloupe.tools.planning.numbers import UNIT
 from skyloupe.tools.planning.phrases import read_phrase, read_target
 from skyloupe.tools.planning.regions import take_regions
-from skyloupe.tools.planning.words import normalise
+from skyloupe.tools.planning.words import normalise, sentences
 
 _COURTESY = re.compile(
     r"^(?:(?:hi|hey|hello|ok|okay|so|now|please|kindly|quick question|looking|look|,"
@@ -32,19 +31,42 @@ _ABOUT_THE_REPLY = re.compile(
     r"(?:please |just )*(?:answer|reply|respond|give|provide|return|be brief|explain"
     r"|yes or no|thank|if (?:so|yes)[ ,]*(?:where|show))"
 )
-_BREAK = re.compile(
-    r"(?<=[?!])\s+|(?<=\w{3}\.)\s+|,? and (?=(?:what|how|where|which|is it|are they|if)\b)"
+_RESTRICTION = re.compile(r"^(?:just|no) |\b(?:ignor|exclud|except|skip|only|apart from|not count)")
+_ASIDE = re.compile(
+    r"((?:ignor|exclud|except|skip|only|apart from|not count|without|consider).*?) , "
 )
+_FRONTED = re.compile(
+    r"^((?:within|near|next to|close to|beside|inside|outside|around|(?:in|on|at) the"
+    r"|\w+ of the) .+?)"
+    r" , ((?:how many|count|where|which|is there|are there) .+)"
+)
+_EXTENT = "(length|width|area|size|diameter)"
+_REWORDINGS = [
+    (r"^(?:among|of|out of) (.+?) , how many (?:of them )?", r"how many \1 "),
+    (rf"\b(max|min)(?:imum)? (?!{_EXTENT} )(.+?) {_EXTENT}\b", r"\1imum \4 of the \3"),
+    (r"\bmax(?:imum)? (length|diameter) of (?:the |an? |any )?", r"\1 of the longest "),
+    (r"\bmin(?:imum)? (length|diameter) of (?:the |an? |any )?", r"\1 of the shortest "),
+    (r"\bmax(?:imum)? width of (?:the |an? |any )?", "width of the widest "),
+    (r"\bmin(?:imum)? width of (?:the |an? |any )?", "width of the narrowest "),
+    (r"\bmax(?:imum)? (?:area|size) of (?:the |an? |any )?", "area of the largest "),
+    (r"\bmin(?:imum)? (?:area|size) of (?:the |an? |any )?", "area of the smallest "),
+    (r"\bnon-(?=\w)", "not "),
+]
 _NEAREST = re.compile(r"(?:the )?(?:near|clos|f[au]rth)est (?!to |from )")
 _INTRODUCTION = re.compile(r"^.*?\b(?:there (?:is|are|should be)|for|find|see|saw|need|want) ")
 
 
 def plan_by_rules(question: str, choices: list[str] | None = None) -> Plan:
     before, main, after = _sentences(question)
+    if aside := _ASIDE.match(main):
+        before, main = [*before, aside[1]], main[aside.end() :]
+    after = [*filter(_RESTRICTION.search, before), *after]
+    for pattern, plainly in _REWORDINGS:
+        main = re.sub(pattern, plainly, main)
     if compared := plan_comparison(_COURTESY.sub("", main), choices or []):
         return compared.model_copy(update={"unchecked": [*compared.unchecked, *after]})
     pieces = take_regions(main)
-    text = _without_regions(pieces)
+    text = _FRONTED.sub(r"\2 \1", _without_regions(pieces))
     intent, measure, subject, reference = _match(text)
     subject, quantity = take_quantity(subject) if intent == "presence" else (subject, None)
     reading = read_phrase(subject)
@@ -52,6 +74,7 @@ def plan_by_rules(question: str, choices: list[str] | None = None) -> Plan:
         reading = read_phrase(_INTRODUCTION.sub("", _without_regions(take_regions(before[-1]))))
     other = read_phrase(reference)
     if reference and reference == subject:  # "between the two ships"
+        reading.unchecked += [target.rank.words for target in reading.targets if target.rank]
         for one, place in ((reading, "leftmost"), (other, "rightmost")):
             one.targets = [t.model_copy(update={"rank": read_rank(place)}) for t in one.targets]
     if measure == "distance" and _NEAREST.match(reference):
@@ -61,6 +84,12 @@ def plan_by_rules(question: str, choices: list[str] | None = None) -> Plan:
         reading.anchors = [anchor for anchor in reading.anchors if anchor.relation != "from"]
     unchecked = [*reading.unchecked, *other.unchecked, *(a.words for a in other.anchors), *after]
 
+    if quantity and reading.targets[1:] and reading.needs_all:
+        unchecked.append(f"{quantity.words} {subject}")  # of each, or of all together?
+        quantity = None
+    if measure and reading.targets[1:] and not _aggregate(text):
+        unchecked += [f"and the {target.title}" for target in reading.targets[1:]]
+
     regions = [region for _, region in pieces if region]
     # Earlier sentences are mostly background, but may say where to look.
     regions = regions or [r for sentence in before for _, r in take_regions(sentence) if r]
@@ -69,6 +98,11 @@ def plan_by_rules(question: str, choices: list[str] | None = None) -> Plan:
         intent, reading = "presence", read_phrase(text)
         if len(regions) > 1 and len(reading.targets) == 1:
             intent, regions = "locate", []
+    if reading.targets and (rank := reading.targets[0].rank) and intent == "presence":
+        # In "Is the largest white boat red?", white picks the boats and red is what is asked.
+        among = text.partition(rank.words)[2].partition(reading.targets[0].name)[0].split()
+        rank = rank.model_copy(update={"among": tuple(among)})
+        reading.targets[0] = reading.targets[0].model_copy(update={"rank": rank})
     anchors = []
     if other.targets:
         follows = pieces[1:] and reference.split()[-1] in pieces[-2][0].split()[-3:]
@@ -126,14 +160,16 @@ def plan_inventory(things: Sequence[str]) -> Plan:
 
 def _sentences(question: str) -> tuple[list[str], str, list[str]]:
     """The sentence that asks, with those before and after it."""
-    sentences = [text for part in _BREAK.split(question) if (text := normalise(part))] or [""]
-    sentences = [text for text in sentences if not _ABOUT_THE_REPLY.match(text)] or sentences
-    asking = (n for n, text in enumerate(sentences) if _ASKING.search(_COURTESY.sub("", text)))
-    at = next(asking, len(sentences) - 1)
-    return sentences[:at], sentences[at], sentences[at + 1 :]
+    parts = sentences(question)
+    parts = [text for text in parts if not _ABOUT_THE_REPLY.match(text)] or parts
+    asking = (n for n, text in enumerate(parts) if _ASKING.search(_COURTESY.sub("", text)))
+    at = next(asking, len(parts) - 1)
+    return parts[:at], parts[at], parts[at + 1 :]
 
 
-def _aggregate(text: str) -> Literal["total", "average"] | None:
+def _aggregate(text: str) -> Aggregate | None:
+    if re.search(r"\bmedian\b", text):
+        return "median"
     if re.search(r"\b(?:average|mean|typical)\b", text):
         return "average"
     summed = r"\b(?:total|combined|altogether|together|all|covered by|how (?:much|many) .* do)\b"

@@ -31,6 +31,9 @@ _SIGNS = {
     r"(?<=[mt])\^2": "2",
     r"\bsq\.": "sq",
 }
+_BREAK = re.compile(
+    r"(?<=[?!])\s+|(?<=\w{3}\.)\s+|,? and (?=(?:what|how|where|which|is it|are they|if)\b)"
+)
 _PLURALS = [
     (r"(ch|sh|x|ss|\bbus|campus)es$", r"\1"),
     (r"(whar|shel|roo)ves$", r"\1f"),
@@ -59,6 +62,11 @@ def normalise(text: str) -> str:
     for short, full in _SHORTHAND.items():
         text = re.sub(rf"(?<![\w-]){short}(?![\w-])(?! shape)", full, text)
     return text.strip(" ,")
+
+
+def sentences(question: str) -> list[str]:
+    """Each sentence, or further question within one, normalised."""
+    return [text for part in _BREAK.split(question) if (text := normalise(part))] or [""]
 
 
 def _mend(word: str) -> str:

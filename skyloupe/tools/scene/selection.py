@@ -1,6 +1,6 @@
 """Picking, from all the objects of each kind, those that a plan asks about."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import shapely
@@ -29,9 +29,16 @@ class Selector:
         self._raster, self._plan = raster, plan
         self._chosen: dict[Target, Census] = {}
         for thing in reversed(plan.sought):  # anchors first: they place the targets
-            self._chosen[thing] = self._filtered(thing, censuses[thing])
+            census = censuses[thing]
             if thing not in plan.targets:
-                self._chosen[thing] = self._ranked(thing, self._chosen[thing])
+                # What places a thing in the top half may itself lie just outside that half.
+                loose = thing if thing == plan.reference else thing.within(None)
+                self._chosen[thing] = self._ranked(thing, self._filtered(loose, census))
+            elif rank := self._tested_rank(thing):
+                rivals = Target(name=thing.name, attributes=rank.among)
+                self._chosen[thing] = self._filtered(rivals, census)
+            else:
+                self._chosen[thing] = self._filtered(thing, census, plan.conditions)
         self._trees = {thing: _centres(self._chosen[thing]) for thing in plan.targets}
 
     def select(self, polygon: shapely.Geometry | None = None) -> dict[Target, Census]:
@@ -39,10 +46,20 @@ class Selector:
         chosen = dict(self._chosen)
         for thing, tree in self._trees.items():
             census = chosen[thing] if polygon is None else _inside(chosen[thing], tree, polygon)
-            chosen[thing] = self._ranked(thing, census)
+            chosen[thing] = census = self._ranked(thing, census)
+            if self._tested_rank(thing):
+                tested = self._filtered(thing, census, self._plan.conditions)
+                winner = [
+                    f.model_copy(update={"fits": bool(tested.matches)}) for f in census.matches
+                ]
+                chosen[thing] = tested.model_copy(update={"findings": winner})
         return chosen
 
-    def _filtered(self, thing: Target, census: Census) -> Census:
+    def _tested_rank(self, thing: Target) -> Rank | None:
+        """ "Is the largest boat red?" picks the boat first, and then asks about it."""
+        return thing.rank if self._plan.intent == "presence" else None
+
+    def _filtered(self, thing: Target, census: Census, conditions: Sequence[Anchor] = ()) -> Census:
         raster, notes, unchecked = self._raster, list(census.notes), []
         findings = limited(raster, census, thing.region).findings
         layouts = {pixels: Layout(raster, findings, pixels) for pixels in (False, True)}
@@ -50,7 +67,8 @@ class Selector:
 
         if colours := colours_named(" ".join(thing.attributes)):
             either = "or" in thing.attributes
-            fits &= np.array([is_coloured(one.shape, colours, either) for one in findings], bool)
+            coloured = np.array([is_coloured(one.shape, colours, either) for one in findings], bool)
+            fits &= coloured != ("not" in thing.attributes)
         for word in SIZE_WORDS.keys() & thing.attributes:
             if middle := _middle_length(Layout(raster, census.found)):
                 fits &= (layouts[False].length >= middle) == SIZE_WORDS[word]
@@ -64,7 +82,7 @@ class Selector:
             else:
                 values = layouts[size.pixels].measure(size.measure)
                 fits &= (values >= size.low) & (values <= size.high)
-        for anchor in self._plan.conditions if thing in self._plan.targets else ():
+        for anchor in conditions:
             pixels = bool(anchor.gap and anchor.gap.pixels)
             if anchor.gap and raster.unit == "px" and not pixels:
                 unchecked.append(anchor.words)
@@ -125,7 +143,7 @@ class Selector:
             self._values(rivals, rank, start) * (-1 if rank.most else 1), kind="stable"
         )
         winners = [rivals[n] for n in order[rank.place - 1 : rank.place]]
-        notes = [*census.notes, f"The {thing.title} is that of {len(rivals)} detected."]
+        notes = [*census.notes, f"'{rank.words.capitalize()}' is of the {len(rivals)} detected."]
         return census.model_copy(update={"findings": winners, "notes": notes})
 
     def _values(self, findings: list[Finding], rank: Rank, start: Numbers | float) -> Numbers:
