@@ -39,7 +39,7 @@ _STRETCHES, _FEW_TILES = (1, 1.08, 1.16), 36
 _FIRST_WAVE = 4
 _PROMISE_MARGIN = 3  # log-odds below the coldest tile that held an object
 _ALWAYS_MARGIN = 6  # log-odds below the hottest tile
-_ABOVE_BACKGROUND = 0.15  # of the way from the usual tile's promise to the best
+_ABOVE_BACKGROUND = 0.3  # of the way from the usual tile's promise to the best
 _NEVER_BACKGROUND = -4.5  # log-odds; in an airport, the usual tile holds airplanes
 _CHECKS, _FINAL_ROUNDS = 16, 3  # crops a round
 _BENEFIT_OF_DOUBT = 2  # log-odds that a crop may add
@@ -133,7 +133,9 @@ class Detector:
         promise = dict(zip(tiles, self._heat.promise(cores, level), strict=True))
         usual, best = np.percentile([*promise.values()], (50, 100))
         background = min(usual + _ABOVE_BACKGROUND * (best - usual), _NEVER_BACKGROUND)
-        waiting, done = sorted(tiles, key=promise.__getitem__, reverse=True), list[Box]()
+        # Without this floor, small tanks lead to white roofs, and those to a whole town.
+        hopeful = (tile for tile in tiles if promise[tile] >= background)
+        waiting, done = sorted(hopeful, key=promise.__getitem__, reverse=True), list[Box]()
         wave = [t for t in waiting[:_FIRST_WAVE] if promise[t] >= best - _PROMISE_MARGIN]
         while wave and self._tiles_left >= 0:
             self._outline(wave)
@@ -144,7 +146,7 @@ class Detector:
             fruitful = self._nearest(tiles, objects)
             bar = min(map(promise.__getitem__, fruitful), default=np.inf) - _PROMISE_MARGIN
             bar = min(bar if {*fruitful} & {*wave} else np.inf, best - _ALWAYS_MARGIN)
-            warm = [tile for tile in waiting if promise[tile] >= max(bar, background)]
+            warm = [tile for tile in waiting if promise[tile] >= bar]
             warm = warm[: max(len(done) // 2, _FIRST_WAVE)]
             # A crowd that reaches into a tile probably goes on there.
             reached = KDTree(objects).query(self._middles(waiting), p=np.inf)[0]
