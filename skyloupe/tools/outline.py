@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from skyloupe.core.findings import Shape
 from skyloupe.core.geometry import UNIT, Box
-from skyloupe.imagery.colour import colour_names, colour_shares, is_colour
+from skyloupe.imagery.colour import colour_names, is_colour, paint_shares
 from skyloupe.imagery.raster import Raster
 from skyloupe.imagery.rendering import Pixels
 from skyloupe.models.encoder import Vectors
@@ -120,5 +120,5 @@ def _outline(mask: NDArray[np.bool_], pixels: Pixels, area: Box) -> Outline:
     filled = ndimage.binary_fill_holes(mask)
     cell = np.array([area.width, area.height]) / MAP_PX
     points = (np.argwhere(filled)[:, ::-1] + 0.5) * cell + area[:2]
-    shape, _ = shape_of(points, cell, colour_shares(colour_names(pixels)[mask]))
+    shape, _ = shape_of(points, cell, paint_shares(pixels[mask]))
     return Outline(mask_box(mask, area).rounded(), shape)

@@ -20,7 +20,9 @@ from skyloupe.tools.scene.layout import Layout, rounded
 
 # The chances from which an object is in the low end, and the high end, of a count's range.
 _SURE, _POSSIBLE = 0.75, 0.2
-_TOLERABLE_RANGE = 0.35  # of the count; a wider range makes it `unsure`
+# Of a count beyond a handful: the look-alikes that score well, and the objects never outlined.
+_HANDFUL, _MISTAKEN, _UNSEEN = 5, 0.1, 0.35
+_TOLERABLE_RANGE = 0.7  # of the count; a wider range makes it `unsure`
 _CHOICE_TOLERANCE = 0.25  # of a measure
 _OUTLINE_ERROR, _ROUGH_OUTLINE_ERROR = 0.15, 0.3  # of a length
 _WITHIN_ERROR = 0.75  # the share of lengths that are
@@ -205,7 +207,9 @@ def _counted(outcome: Outcome, things: list[Target]) -> Amount:
     # Only a search that found nothing leaves weak places rather than objects.
     high = int((chances >= _POSSIBLE).sum()) if any(map(outcome.best, things)) else 0
     confidence = prod(np.maximum(chances, 1 - chances))
-    return Amount(len(shown), int((chances >= _SURE).sum()), high, float(confidence), evidence)
+    crowd = max(len(shown) - _HANDFUL, 0)
+    low = max(int((chances >= _SURE).sum()) - int(_MISTAKEN * crowd), 0)
+    return Amount(len(shown), low, high + int(_UNSEEN * crowd), float(confidence), evidence)
 
 
 def _count_words(outcome: Outcome, total: Amount) -> str:
