@@ -21,18 +21,7 @@ from skyloupe.tools.toolkit import Toolkit
 # Up to this size all of an image is detected whatever part is asked about: the halves then add
 # up to the whole, and the next question is free.
 _WHOLE_IMAGE_PIXELS = 40e6
-_MEASURED = {
-    *COLOUR_WORDS,
-    *SIZE_WORDS,
-    "and",
-    "or",
-    "not",
-    "bright",
-    "dark",
-    "light",
-    "pale",
-    "deep",
-}
+_MEASURED = {*COLOUR_WORDS, *SIZE_WORDS, "and", "or", "not"}
 _VISIBLE_PX, _CLEAR_PX = 8, 10
 
 
