@@ -76,13 +76,12 @@ def test_the_inventory_and_aerorag(agent, agent_with, apron, server):
 
 
 @pytest.mark.parametrize("name", ["facebook/detr-resnet-50", "google/owlvit-base-patch32"])
-def test_a_transformers_detector(agent_with, apron, tmp_path, name):
-    Image.open(apron).crop((20, 30, 240, 250)).save(tmp_path / "one.png")
+def test_a_transformers_detector(agent_with, apron, name):
     agent = agent_with(detector=name)
     before = agent.toolkit.encoder.passes
-    answer = agent.ask(tmp_path / "one.png", "How many planes?")
-    assert (answer.value, answer.evidence[0].colour) == (1, "white")
-    assert answer.evidence[0].box.holds((110, 110))
+    answer = agent.ask(apron, "How many planes?")
+    assert (answer.value, answer.evidence[0].colour) == (len(PLANES), "white")
+    assert all(any(p.box.holds(one.box.centre) for one in answer.evidence) for p in PLANES)
     assert agent.toolkit.encoder.passes == before
 
 

@@ -33,5 +33,6 @@ def test_counts_and_calibration():
     counted = case("count", 4, [TRUE, *[Box(0, 0, 9, 9)] * 3])
     trial = Trial(case=counted, method="m", answer=answer(TRUE, TRUE, value=2), seconds=1, passes=0)
     scores = {name: figure.value for name, figure in figures([trial]).items()}
-    assert scores == {"count": 0, "count error": 0.5, "count F1": pytest.approx(1 / 3)}
+    expected = {"count": 0, "count error": 0.5, "count in range": 0, "count F1": 1 / 3}
+    assert scores == pytest.approx(expected)
     assert calibration_error([trial]) == pytest.approx(0.9)

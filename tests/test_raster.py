@@ -41,7 +41,7 @@ def test_places_and_metres_in_a_crs_in_feet(write_raster):
     # New York Long Island's false origin is at 74 W, 40 10' N.
     raster = Raster(write_raster(NOISE, crs="EPSG:2263", transform=Affine(1, 0, 984250, 0, -1, 0)))
     assert raster.lonlat((0, 0)) == pytest.approx((-74, 40.166667), abs=1e-4)
-    assert distance(raster, (0, 0), (100, 0)) == (pytest.approx(30.48, abs=0.02), True)
+    assert distance(raster, (0, 0), (100, 0)) == pytest.approx(30.48, abs=0.02)
     assert Raster(write_raster(NOISE, "plain.tif")).lonlat((0, 0)) is None
 
 

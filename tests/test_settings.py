@@ -19,7 +19,7 @@ def test_keywords_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
     ("settings", "message"),
     [
         ({"mehtod": "direct"}, "'mehtod': there is no such setting"),
-        ({"method": "magic"}, "'skyloupe', 'imagerag' or 'direct'"),
+        ({"method": "magic"}, "'skyloupe', 'imagerag', 'aerorag' or 'direct'"),
         ({"base_url": "localhost:8000"}, "must be a URL"),
         ({"base_url": "http://localhost:abc"}, "must be a URL"),
         ({"text_model": "qwen"}, "needs text_base_url or base_url"),
