@@ -56,8 +56,7 @@ class Finding(BaseModel):
     def corners(self) -> list[tuple[float, float]]:
         """Of the rectangle that lies along the object, in order round it."""
         if not self.shape:
-            x1, y1, x2, y2 = self.box
-            return [(x1, y1), (x2, y1), (x2, y2), (x1, y2)]
+            return self.box.corners
         (start, end), ((x1, y1), (x2, y2)) = self.shape.length, self.shape.width
         ends = (start, -0.5), (end, -0.5), (end, 0.5), (start, 0.5)
         return [(x + side * (x2 - x1), y + side * (y2 - y1)) for (x, y), side in ends]

@@ -36,6 +36,10 @@ class Box(NamedTuple):
     def centre(self) -> tuple[float, float]:
         return (self.x1 + self.x2) / 2, (self.y1 + self.y2) / 2
 
+    @property
+    def corners(self) -> list[tuple[float, float]]:
+        return [(self.x1, self.y1), (self.x2, self.y1), (self.x2, self.y2), (self.x1, self.y2)]
+
     def holds(self, point: tuple[float, float]) -> bool:
         return self.x1 <= point[0] <= self.x2 and self.y1 <= point[1] <= self.y2
 

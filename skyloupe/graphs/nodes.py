@@ -91,8 +91,8 @@ def text_answer(state: State, kit: Toolkit) -> State:
     if state["plan"].intent == "inventory":
         return State(answer=list_contents(state["scene"]))
     if state["each"]:
-        areas = kit.areas(state["image"], state["within"])
-        return State(answer=answer_each(_outcome(state, kit), _selector(state, kit), areas))
+        areas, selector = kit.areas(state["image"], state["within"]), _selector(state, kit)
+        return State(answer=answer_each(_outcome(state, kit, selector), selector, areas))
     answer = _within_sight(settle(_outcome(state, kit)), state, kit)
     # Only a plain finding is reworded: a hedge or a denial is too easily lost.
     if answer.status == "answered" and state["text_model_works"] and (chat := kit.chats.text()):
@@ -119,11 +119,11 @@ def needs_examples(state: State, kit: Toolkit) -> list[bool]:
     ]
 
 
-def _outcome(state: State, kit: Toolkit) -> Outcome:
+def _outcome(state: State, kit: Toolkit, selector: Selector | None = None) -> Outcome:
     image, plan = state["image"], state["plan"]
     searches: Mapping[Target, Search]
     if state["censuses"]:
-        searches = _selector(state, kit).select(kit.polygon(image, state["within"]))
+        searches = (selector or _selector(state, kit)).select(kit.polygon(image, state["within"]))
     else:
         searches = dict(zip(plan.sought, state["searches"], strict=True))
     anywhere = zip(plan.sought, state["censuses"] or state["searches"], strict=True)

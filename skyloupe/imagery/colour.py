@@ -19,6 +19,8 @@ COLOUR_WORDS = {name: name for name in COLOURS} | {
     "golden": "yellow", "cyan": "blue", "turquoise": "blue", "navy": "blue", "violet": "purple",
     "maroon": "red",
 }  # fmt: skip
+COLOUR_TERMS = {*COLOUR_WORDS, "and", "or", "not"}
+"""The words of a condition on colour."""
 # Haze and shade move a colour towards these, so they count as partial support for it.
 _NEIGHBOURS = {
     "red": ("pink", "orange", "brown"),

@@ -80,8 +80,7 @@ def _mark(picture: Image.Image, shown: Box, box: Box, label: str = "", colour: s
 
 
 def _trace(picture: Image.Image, shown: Box, evidence: Evidence) -> None:
-    x1, y1, x2, y2 = evidence.box
-    corners = evidence.corners or [(x1, y1), (x2, y1), (x2, y2), (x1, y2)]
+    corners = evidence.corners or evidence.box.corners
     points = [(x * picture.width, y * picture.height) for x, y in map(shown.fraction_at, corners)]
     pen = ImageDraw.Draw(picture)
     for colour, width in (("black", 4), (_MARK, 2)):

@@ -106,8 +106,8 @@ class Toolkit:
             settings.detector_threshold,
             raster.metres_per_pixel,
             self.vocabulary.things,
-            self.library.revision
-            and (self.library.revision, settings.proxy, settings.sentence_model),
+            (revision := self.library.revision)
+            and (revision, settings.proxy, settings.sentence_model),
         )
         return ObjectStore(raster, basis, settings.cache_dir)
 

@@ -1,6 +1,6 @@
 """Answers within the user's polygons: one for them all, or one for each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import shapely
@@ -63,15 +63,7 @@ def _seen_share(raster: Raster, polygon: shapely.Geometry) -> float:
 def answer_each(outcome: Outcome, selector: Selector, areas: Sequence[Area]) -> Answer:
     """`outcome` is that of all the areas together."""
     plan = outcome.plan
-    rows = [
-        _row(
-            area,
-            outcome.raster,
-            plan,
-            lambda p: settle(replace(outcome, searches=selector.select(p))),
-        )
-        for area in areas
-    ]
+    rows = [_row(area, outcome, selector) for area in areas]
     answer = settle(replace(outcome, plan=plan.model_copy(update={"choices": []})))
     unknown = sum(row.status == "unknown" for row in rows)
     if plan.intent == "presence":
@@ -99,14 +91,14 @@ def answer_each(outcome: Outcome, selector: Selector, areas: Sequence[Area]) -> 
     return answer
 
 
-def _row(area: Area, raster: Raster, plan: Plan, ask: Callable[[shapely.Geometry], Answer]) -> Row:
-    seen = _seen_share(raster, area.pixels)
+def _row(area: Area, outcome: Outcome, selector: Selector) -> Row:
+    plan, seen = outcome.plan, _seen_share(outcome.raster, area.pixels)
     row = Row(id=area.id, wkt=area.lonlat.wkt, status="unknown", text="It is outside the image.")
     if area.lonlat.is_empty:
         row.text = "It has no shape."
     if not seen:
         return row
-    answer = ask(area.pixels)
+    answer = settle(replace(outcome, searches=selector.select(area.pixels)))
     row = row.model_copy(update={k: v for k, v in answer if k in Row.model_fields})
     # A pool in the part that was seen settles whether there is one. Nothing else is settled.
     settled = plan.intent == "presence" and not plan.quantity and _is_yes(row)

@@ -8,12 +8,12 @@ from skyloupe.core.findings import ABSENT, CONFIDENT, Census, Finding, Search
 from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Plan, Target
 from skyloupe.core.regions import Region
-from skyloupe.imagery.colour import COLOUR_WORDS
+from skyloupe.imagery.colour import COLOUR_TERMS
 from skyloupe.imagery.raster import Raster
 from skyloupe.tools.places import is_placed
 from skyloupe.tools.planning.words import plural
 from skyloupe.tools.scene.layout import Layout
-from skyloupe.tools.scene.selection import SIZE_WORDS
+from skyloupe.tools.scene.selection import MEASURED_WORDS
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,8 @@ class Outcome:
 
     def is_absent(self, thing: Target) -> bool:
         search = self.searches[thing]
-        if isinstance(
-            search, Census
-        ):  # every object is known, so those that do not fit are no doubt
+        # A census knows every object, so those that do not fit leave no doubt.
+        if isinstance(search, Census):
             return search.confidence < ABSENT
         return all(finding.confidence < ABSENT for finding in search.findings)
 
@@ -152,13 +151,7 @@ class Outcome:
 
     def _unmeasured(self, thing: Target) -> str:
         """The words that only guided the search."""
-        known = {
-            *COLOUR_WORDS,
-            "and",
-            "or",
-            "not",
-            *(SIZE_WORDS if isinstance(self.searches[thing], Census) else ()),
-        }
+        known = MEASURED_WORDS if isinstance(self.searches[thing], Census) else COLOUR_TERMS
         return " ".join(
             [*(word for word in thing.attributes if word not in known), thing.detail]
         ).strip()

@@ -7,7 +7,7 @@ import numpy as np
 from rapidfuzz import fuzz
 
 from skyloupe.core.answer import Answer, Evidence
-from skyloupe.core.findings import FOUND, Census, Finding
+from skyloupe.core.findings import FOUND, Census
 from skyloupe.core.plan import Measure, Plan, Target
 from skyloupe.tools.answering.choices import as_region, bare
 from skyloupe.tools.answering.outcome import Outcome
@@ -25,7 +25,7 @@ _HANDFUL, _MISTAKEN, _UNSEEN = 5, 0.1, 0.35
 _TOLERABLE_RANGE = 0.7  # of the count; a wider range makes it `unsure`
 _CHOICE_TOLERANCE = 0.25  # of a measure
 _OUTLINE_ERROR, _ROUGH_OUTLINE_ERROR = 0.15, 0.3  # of a length
-_WITHIN_ERROR = 0.75  # the share of lengths that are
+_WITHIN_ERROR = 0.75  # the chance that a size is within that error: a guess, not a fit
 _FORMS = {"length": "long", "width": "wide", "area": "in area"}
 
 
@@ -160,7 +160,7 @@ def compare(outcome: Outcome) -> Answer:
         pick_bool(answer, plan, truth)
     elif asked.asks == "how much":
         answer.value = int(lead) if asked.by == "count" else rounded(lead)
-        answer.unit = answer.unit or one.unit  # type: ignore[assignment]
+        answer.unit = one.unit  # type: ignore[assignment]
         answer.text += (
             f" The difference is {abs(answer.value):,.10g}{f' {one.unit}' if one.unit else ''}."
         )
@@ -193,12 +193,8 @@ def _side_name(plan: Plan, side: int) -> str:
 
 
 def _counted(outcome: Outcome, things: list[Target]) -> Amount:
-    owners = {
-        id(one): thing for thing in things for one in outcome.searches[thing].findings if one.fits
-    }
-    candidates: list[Finding] = [
-        one for t in things for one in outcome.searches[t].findings if one.fits
-    ]
+    fitting = [(one, t) for t in things for one in outcome.searches[t].findings if one.fits]
+    owners, candidates = {id(one): t for one, t in fitting}, [one for one, _ in fitting]
     if len(things) > 1:  # "ships and boats" may both find the same hull
         candidates = distinct(candidates)
     chances = np.array([one.confidence for one in candidates])

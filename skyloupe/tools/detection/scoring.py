@@ -67,9 +67,10 @@ class Verdict:
 
 def judge(pool: Pool, prior: Numbers) -> Verdict:
     """`prior` is added to each proposal's log-odds."""
-    own = own_features(pool)
+    crop, best_crop = _crop_scores(pool)
+    own = own_features(pool, crop, best_crop)
     first = first_opinion(pool, weigh(own, FIRST) + prior)
-    scores = weigh(own | compared_features(pool, first), SECOND) + prior
+    scores = weigh(own | compared_features(pool, first, crop), SECOND) + prior
     return Verdict(scores, first, pool.separate(scores))
 
 
@@ -81,9 +82,9 @@ def first_opinion(pool: Pool, alone: Numbers) -> Numbers:
     return alone - _PART_PENALTY * _best_whole(pool, expit(_with_a_sure_one(alone)))
 
 
-def own_features(pool: Pool) -> Features:
+def own_features(pool: Pool, crop: Numbers, best_crop: float) -> Features:
     """What can be said of each proposal without choosing examples."""
-    heat, (crop, best_crop) = pool.column("heat"), _crop_scores(pool)
+    heat = pool.column("heat")
     return {
         "bias": np.ones(len(heat)),
         "quality": pool.column("quality"),
@@ -97,7 +98,7 @@ def own_features(pool: Pool) -> Features:
     }
 
 
-def compared_features(pool: Pool, first: Numbers) -> Features:
+def compared_features(pool: Pool, first: Numbers, crop: Numbers) -> Features:
     """How each proposal compares with the surest objects, and with those about it."""
     first = _with_a_sure_one(first)
     chance, objects = expit(first), pool.separate(first)
@@ -113,7 +114,7 @@ def compared_features(pool: Pool, first: Numbers) -> Features:
         return np.asarray((_closeness(values, values[examples], tolerance) * weights).sum(1))
 
     size, cosines = _log_size(pool), pool.looks @ pool.looks[examples].T
-    likeness, (crop, _) = (cosines * weights).sum(1), _crop_scores(pool)
+    likeness = (cosines * weights).sum(1)
     kin = cosines.clip(0) * _closeness(size, size[examples], 0.5) * chance[examples] * ~itself
     return {
         "crop shortfall": (crop - np.average(crop[examples], weights=trust)).clip(-6, 0),

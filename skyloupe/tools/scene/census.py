@@ -9,19 +9,17 @@ from skyloupe.core.areas import Area
 from skyloupe.core.findings import Census, Search
 from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Plan, Target
-from skyloupe.imagery.colour import COLOUR_WORDS
 from skyloupe.tools.detection.detector import detect
 from skyloupe.tools.detection.sliding import distinct, slide
 from skyloupe.tools.library_lookup import Match
 from skyloupe.tools.places import as_viewed
 from skyloupe.tools.retrieval import query_for
-from skyloupe.tools.scene.selection import SIZE_WORDS
+from skyloupe.tools.scene.selection import MEASURED_WORDS
 from skyloupe.tools.toolkit import Toolkit
 
 # Up to this size all of an image is detected whatever part is asked about: the halves then add
 # up to the whole, and the next question is free.
 _WHOLE_IMAGE_PIXELS = 40e6
-_MEASURED = {*COLOUR_WORDS, *SIZE_WORDS, "and", "or", "not"}
 _VISIBLE_PX, _CLEAR_PX = 8, 10
 
 
@@ -34,7 +32,7 @@ class CensusTaker:
     def kind(self, thing: Target) -> Target:
         """What to detect for a thing: its usual name, without what is measured afterwards."""
         name = self._kit.vocabulary.entry(thing.name) or thing.name
-        looks = tuple(word for word in thing.attributes if word not in _MEASURED)
+        looks = tuple(word for word in thing.attributes if word not in MEASURED_WORDS)
         return Target(name=name, attributes=looks, detail=thing.detail)
 
     def to_search(self) -> Plan:

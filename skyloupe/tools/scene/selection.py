@@ -1,6 +1,7 @@
 """Picking, from all the objects of each kind, those that a plan asks about."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 
 import numpy as np
 import shapely
@@ -10,7 +11,7 @@ from shapely.affinity import translate
 from skyloupe.core.findings import Census, Finding
 from skyloupe.core.plan import Anchor, Plan, Rank, Target
 from skyloupe.core.regions import Region
-from skyloupe.imagery.colour import colours_named, is_coloured
+from skyloupe.imagery.colour import COLOUR_TERMS, colours_named, is_coloured
 from skyloupe.imagery.raster import Raster
 from skyloupe.tools.places import NEAR, as_viewed, least_agreement
 from skyloupe.tools.scene.layout import Layout, Numbers
@@ -19,6 +20,8 @@ Mask = NDArray[np.bool_]
 
 SIZE_WORDS = dict.fromkeys(("big", "large", "huge", "larger", "bigger", "long"), True)
 SIZE_WORDS |= dict.fromkeys(("small", "little", "tiny", "smaller", "short"), False)
+MEASURED_WORDS = {*COLOUR_TERMS, *SIZE_WORDS}
+"""The attributes that are checked on each object."""
 _SIZES_DIFFER = 1.5  # times; among things more alike than this, none is large or small
 
 
@@ -62,7 +65,7 @@ class Selector:
     def _filtered(self, thing: Target, census: Census, conditions: Sequence[Anchor] = ()) -> Census:
         raster, notes, unchecked = self._raster, list(census.notes), []
         findings = limited(raster, census, thing.region).findings
-        layouts = {pixels: Layout(raster, findings, pixels) for pixels in (False, True)}
+        layout = cache(partial(Layout, raster, findings))
         fits = np.ones(len(findings), dtype=bool)
 
         if colours := colours_named(" ".join(thing.attributes)):
@@ -71,7 +74,7 @@ class Selector:
             fits &= coloured != ("not" in thing.attributes)
         for word in SIZE_WORDS.keys() & thing.attributes:
             if middle := _middle_length(Layout(raster, census.found)):
-                fits &= (layouts[False].length >= middle) == SIZE_WORDS[word]
+                fits &= (layout(False).length >= middle) == SIZE_WORDS[word]
                 side = "at least" if SIZE_WORDS[word] else "under"
                 notes.append(f"'{word}' was taken as {side} {middle:.3g} {raster.unit} long.")
             else:
@@ -80,7 +83,7 @@ class Selector:
             if raster.unit == "px" and not size.pixels:
                 unchecked.append(size.words)
             else:
-                values = layouts[size.pixels].measure(size.measure)
+                values = layout(size.pixels).measure(size.measure)
                 fits &= (values >= size.low) & (values <= size.high)
         for anchor in conditions:
             pixels = bool(anchor.gap and anchor.gap.pixels)
