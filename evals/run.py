@@ -49,7 +49,9 @@ def draw_failure(agent: Agent, trial: Trial, folder: Path) -> None:
     if not all(verdicts(case, trial.answer).values()):
         folder.mkdir(parents=True, exist_ok=True)
         title = f"{case.question} [{case.kind}; expected {case.answer}]"
-        picture = draw_answer(agent.toolkit.raster(case.image), title, trial.answer, case.boxes)
+        picture = draw_answer(
+            agent.toolkit.open(case.image).viewed, title, trial.answer, case.boxes
+        )
         picture.save(folder / f"{trial.method}-{Path(case.id).name}.jpg")
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,7 +11,9 @@ import pytest
 import rasterio
 
 from skyloupe import Agent
+from skyloupe.core.geometry import Box
 from skyloupe.imagery import sample
+from skyloupe.imagery.raster import Raster
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60)
 hypothesis.settings.load_profile("quick")
@@ -32,6 +35,12 @@ def scene(tmp_path_factory):
     path = tmp_path_factory.mktemp("scene") / "scene.tif"
     sample.write_scene(path)
     return path
+
+
+@pytest.fixture(scope="session")
+def airfield(scene):
+    """Bands x rows x columns of the part of the scene that has the airplane."""
+    return Raster(scene).read(Box(400, 400, 1072, 848), (672, 448)).transpose(2, 0, 1)
 
 
 @pytest.fixture(scope="session")
@@ -58,10 +67,12 @@ def agent_with(agent, tmp_path):
 
 @pytest.fixture
 def write_raster(tmp_path):
-    def write(values, name="image.tif", **profile):
+    def write(values, name="image.tif", driver="GTiff", adjust=None, **profile):
         count, height, width = np.shape(values)
         shape = {"count": count, "height": height, "width": width, "dtype": values.dtype}
-        with rasterio.open(tmp_path / name, "w", "GTiff", **shape, **profile) as file:
+        with rasterio.open(tmp_path / name, "w", driver, **shape, **profile) as file:
+            if adjust:
+                adjust(file)
             file.write(values)
         return tmp_path / name
 
@@ -71,7 +82,7 @@ def write_raster(tmp_path):
 class ScriptedServer(ThreadingHTTPServer):
     """An OpenAI-compatible server that plays back `replies`, repeating the last.
 
-    A reply is a text, a (status, body) pair, or a function from the request to either.
+    A reply is a text, the arguments of `_send`, or a function from the request to either.
     """
 
     def __init__(self):
@@ -104,13 +115,19 @@ class _Handler(BaseHTTPRequestHandler):
         reply = reply(request) if callable(reply) else reply
         self._send(*(server.completion(reply) if isinstance(reply, str) else reply))
 
-    def _send(self, status, body):
+    def _send(self, status, body, headers=None, seconds_a_byte=0):
+        if not status:
+            return self.connection.close()
         data = json.dumps(body).encode()
         self.send_response(status)
+        for header in (headers or {}).items():
+            self.send_header(*header)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
-        self.wfile.write(data)
+        for part in [data[n : n + 1] for n in range(len(data))] if seconds_a_byte else [data]:
+            self.wfile.write(part)
+            time.sleep(seconds_a_byte)
 
     def log_message(self, *_):
         pass
@@ -119,6 +136,53 @@ class _Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server():
     with ScriptedServer() as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        yield running
+        running.shutdown()
+
+
+class FileServer(ThreadingHTTPServer):
+    """Serves a folder by range, as object stores do, and records what it sent."""
+
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), _FileHandler)
+        self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
+        self.sent, self.ranges, self.tags = [], True, True
+
+
+class _FileHandler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server = self.server
+        path = server.folder / self.path[1:].partition("?")[0]
+        server.sent.append(0)
+        if not path.is_file():
+            return self.send_error(404)
+        data, tag = path.read_bytes(), f'"{path.stat().st_mtime_ns}"'
+        if self.headers.get("If-Match", tag) != tag:
+            return self.send_error(412)
+        wanted = server.ranges and re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        start, end = map(int, wanted.groups()) if wanted else (0, len(data))
+        part = data[start : end + 1]
+        self.send_response(206 if wanted else 200)
+        self.send_header("Content-Length", str(len(part)))
+        if wanted:
+            self.send_header("Content-Range", f"bytes {start}-{start + len(part) - 1}/{len(data)}")
+        if server.tags:
+            self.send_header("ETag", tag)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(part)
+            server.sent.append(len(part))
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def files(tmp_path):
+    with FileServer(tmp_path) as running:
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         yield running
         running.shutdown()

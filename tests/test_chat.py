@@ -74,6 +74,27 @@ def test_a_server_that_is_slow(server):
         ask(server.url, timeout=0.1)
 
 
+def test_a_reply_that_trickles_is_given_up(server):
+    server.replies = [(*server.completion("A ship."), None, 0.02)]
+    with pytest.raises(ServerError, match="too slow"):
+        ask(server.url, timeout=0.3)
+
+
+@pytest.mark.parametrize(
+    ("reply", "message", "tries"),
+    [
+        ((None, None), "hung up", 2),
+        ((429, {"error": "slow down"}, {"Retry-After": "1"}), "too many requests", 2),
+        ((429, {"error": "slow down"}, {"Retry-After": "100"}), "too many requests", 1),
+    ],
+)
+def test_a_server_that_drops_or_is_busy(server, reply, message, tries):
+    server.replies = [reply]
+    with pytest.raises(ServerError, match=message):
+        ask(server.url)
+    assert len(server.requests) == tries
+
+
 @pytest.mark.parametrize(
     ("reply", "message"),
     [
@@ -85,6 +106,7 @@ def test_a_server_that_is_slow(server):
         ((400, {"message": "too long"}), r"HTTP 400\): too long"),
         ((422, {"detail": "odd field"}), "odd field"),
         ((200, {"error": "context overflow"}), "refused: context overflow"),
+        ((200, {"choices": [{"finish_reason": "error"}], "error": "crashed"}), "crashed"),
         ((200, ["not", "a", "completion"]), "refused"),
     ],
 )

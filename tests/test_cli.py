@@ -5,6 +5,8 @@ import pytest
 from PIL import Image
 
 from skyloupe import Answer
+from skyloupe.core.settings import Settings
+from skyloupe.stores.cache import Cache
 
 
 def skyloupe(*arguments, python=()):
@@ -45,7 +47,7 @@ def test_errors_are_one_line(scene, arguments, message):
 
 def test_a_picture_never_overwrites_the_image(tmp_path):
     Image.new("RGB", (8, 8)).save(path := tmp_path / "image.png")
-    assert "image itself" in skyloupe("ask", path, "Where is it?", "--picture", path).stderr
+    assert "that is an input" in skyloupe("ask", path, "Where is it?", "--picture", path).stderr
 
 
 def test_the_demo_takes_every_path(tmp_path):
@@ -56,3 +58,15 @@ def test_the_demo_takes_every_path(tmp_path):
     library = skyloupe("library", "list", "--set", f"library={tmp_path / 'library'}")
     assert "5  kx-7 marker" in library.stdout
     assert "0 labels" in skyloupe("library", "list").stdout
+
+
+def test_info_and_cache(write_raster, airfield, tmp_path):
+    path = write_raster(airfield[[2, 1, 0, 1]].astype("u2") * 8)
+    shown = skyloupe("info", path, "--picture", tmp_path / "seen.png").stdout
+    assert "3,2,1 as red, green, blue" in shown and "set `bands`" in shown
+    assert Image.open(tmp_path / "seen.png").width == 1100
+
+    settings = Settings(home=tmp_path / "home")
+    (Cache(settings).hold_image("0" * 32, "[b]port.tif").folder / "index").write_text("x" * 5000)
+    assert "[b]port.tif" in skyloupe("cache", "--home", settings.home).stdout
+    assert "Freed 5.0 kB" in skyloupe("cache", "prune", "--home", settings.home).stdout

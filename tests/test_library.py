@@ -73,7 +73,7 @@ def test_lookup_goes_by_meaning_and_labels_come_first(agent_with, classes):
     (classes / "captions.csv").write_text(f"image,caption\n{rows}")
     agent.add_examples(classes)
     agent.add_examples(classes / "captions.csv")
-    shutil.rmtree(agent.settings.library_dir / "qdrant")  # derived data: it comes back
+    agent = agent_with()  # Qdrant's points are derived data: they come back
 
     def lookup(name):
         match = library_lookup(agent.toolkit, Target(name=name))

@@ -1,16 +1,33 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
-from affine import Affine
-from PIL import Image
+import rasterio
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
 
-from skyloupe.core.errors import ImageError
 from skyloupe.core.geometry import Box
-from skyloupe.core.regions import Region
+from skyloupe.core.progress import listening, report
 from skyloupe.imagery.colour import COLOURS, colour_names
 from skyloupe.imagery.raster import Raster
-from skyloupe.tools.places import as_viewed, distance
+from skyloupe.imagery.source import Source
+from skyloupe.stores.database import Shelf
 
-NOISE = np.random.default_rng(0).integers(0, 256, (3, 300, 400), dtype=np.uint8)
+LARGE = np.random.default_rng(0).integers(0, 256, (3, 701, 1031), dtype=np.uint8)
+NOISE = LARGE[:, :300, :400]
+
+
+@pytest.fixture(scope="module")
+def kept_ways(tmp_path_factory):
+    """In memory, all on a shelf, and on a shelf but for its finest level."""
+    folder, rasters = tmp_path_factory.mktemp("ways"), []
+    for n, (tiled, shelved) in enumerate([(False, False), (False, True), (True, True)]):
+        path = folder / f"{n}.tif"
+        with rasterio.open(path, "w", "GTiff", 1031, 701, 3, dtype="uint8", tiled=tiled) as file:
+            file.write(LARGE)
+        rasters.append(Raster(path, shelf=Shelf(folder / str(n)) if shelved else None))
+    return rasters
 
 
 def test_a_window_is_read_exactly(write_raster):
@@ -26,39 +43,53 @@ def test_16_bit_is_stretched_once_for_the_whole_image(write_raster):
     assert dark.max() < 30 < 225 < bright.min()
 
 
-def test_boxes_are_in_the_image_as_a_viewer_shows_it(tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6  # to be shown turned a quarter clockwise
-    picture = Image.new("RGB", (80, 40))
-    picture.paste("white", (0, 0, 20, 20))
-    picture.save(tmp_path / "turned.jpg", exif=exif)
-    raster = Raster(tmp_path / "turned.jpg")
-    assert raster.bounds == Box(0, 0, 40, 80)
-    assert raster.read(Box(24, 4, 36, 16), (4, 4)).min() > 240
+@given(
+    corner=st.tuples(st.integers(0, 1000), st.integers(0, 600)),
+    side=st.integers(1, 1400),
+    shown=st.integers(1, 300),
+)
+def test_every_way_of_keeping_the_pyramid_gives_the_same_pixels(kept_ways, corner, side, shown):
+    box = Box(*corner, corner[0] + side, corner[1] + side)
+    first, *others = (raster.read(box, (shown, shown)) for raster in kept_ways)
+    assert all((first == other).all() for other in others)
 
 
-def test_places_and_metres_in_a_crs_in_feet(write_raster):
-    # New York Long Island's false origin is at 74 W, 40 10' N.
-    raster = Raster(write_raster(NOISE, crs="EPSG:2263", transform=Affine(1, 0, 984250, 0, -1, 0)))
-    assert raster.lonlat((0, 0)) == pytest.approx((-74, 40.166667), abs=1e-4)
-    assert distance(raster, (0, 0), (100, 0)) == pytest.approx(30.48, abs=0.02)
-    assert Raster(write_raster(NOISE, "plain.tif")).lonlat((0, 0)) is None
+def test_a_reduced_window_is_in_the_right_place(write_raster):
+    pixels = np.full((1, 2001, 3001), 50, np.uint8)
+    pixels[:, 1200:1264, 2400:2464] = 250
+    view = Raster(write_raster(pixels)).read(Box(1003, 301, 2603, 1901), (200, 200))[..., 0]
+    assert ndimage.center_of_mass(view - 50) == pytest.approx((115.875, 178.125), abs=0.05)
 
 
-def test_north_is_true_north(write_raster):
-    north_is_right = Affine(0, 1, 500_000, 1, 0, 4_000_000)
-    raster = Raster(write_raster(NOISE, crs="EPSG:32631", transform=north_is_right))
-    assert as_viewed(Region(down=-1, compass=True), raster) == Region(across=1)
-    assert as_viewed(Region(down=-1), raster) == Region(down=-1)
+@pytest.mark.parametrize("driver", ["JPEG", "PNG"])
+def test_a_large_image_is_decoded_once_even_if_stopped(write_raster, tmp_path, monkeypatch, driver):
+    path, shelf, rows = write_raster(LARGE, "image", driver), Shelf(tmp_path / "shelf"), []
+    read = Source.read
+    monkeypatch.setattr(Source, "read", lambda *given: rows.append(given[2].height) or read(*given))
+    with pytest.raises(ZeroDivisionError), listening(lambda event: 1 / 0):
+        Raster(path, shelf=shelf)
+    assert 0 < sum(rows) < 701
+    for _ in range(2):
+        Raster(path, shelf=shelf).read(Box(900, 600, 1000, 700), (100, 100))
+    assert sum(rows) == 701
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])
-def test_half_a_file_is_an_error(tmp_path, suffix):
-    path = tmp_path / f"half{suffix}"
-    Image.fromarray(NOISE.transpose(1, 2, 0)).save(path)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(ImageError, match="half"):
-        Raster(path).view(Box(0, 0, 400, 300), 400)
+def test_threads_share_a_raster(kept_ways):
+    boxes = [Box(n, n, n + 200, n + 200) for n in range(0, 500, 5)]
+    with ThreadPoolExecutor(8) as pool:
+        for raster in kept_ways:
+            pictures = pool.map(raster.view, boxes, [200] * len(boxes))
+            for (x1, y1, x2, y2), picture in zip(boxes, pictures, strict=True):
+                assert (picture == LARGE[:, y1:y2, x1:x2].transpose(1, 2, 0)).all()
+
+
+def test_the_time_left_ignores_work_that_was_already_done(monkeypatch):
+    events, clock = [], iter([0, 10])
+    with monkeypatch.context() as patch, listening(events.append):
+        patch.setattr("time.monotonic", clock.__next__)
+        report("Indexing", 500, 1000)
+        report("Indexing", 600, 1000)
+    assert [event.seconds_left for event in events] == [None, 40]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,9 @@ from skyloupe.formats.examples import read_examples
 from skyloupe.formats.exports import export
 from skyloupe.graphs.graph import build_graph
 from skyloupe.graphs.state import Question, Result
-from skyloupe.imagery.drawing import save_picture
+from skyloupe.imagery.drawing import draw_answer, draw_overview, save_picture
+from skyloupe.imagery.info import ImageInfo
+from skyloupe.imagery.raster import Raster
 from skyloupe.stores.library import Added
 from skyloupe.tools.patchify import paper_patches
 from skyloupe.tools.toolkit import Toolkit
@@ -77,7 +79,16 @@ class Agent:
 
     def export(self, image: str | Path, result: Answer | Scene, path: str | Path) -> None:
         """Write .geojson, .gpkg, .csv, .coco.json or .json, going by the file's name."""
-        export(result, self.toolkit.raster(image), Path(path).expanduser(), [*self.toolkit.inputs])
+        raster = self._source_of(result, image)
+        export(result, raster, Path(path).expanduser(), [*self.toolkit.inputs])
+
+    def info(self, image: str | Path, picture: str | Path | None = None) -> ImageInfo:
+        """How an image is read. `picture` saves it as the models see it."""
+        opened = self.toolkit.open(image)
+        if picture:
+            overview = draw_overview(opened.raster)
+            save_picture(overview, Path(picture).expanduser(), [*self.toolkit.inputs])
+        return ImageInfo.of(opened.viewed)
 
     def stream(
         self, image: str | Path, question: str, choices: Choices = None, **options: Unpack[Options]
@@ -117,9 +128,11 @@ class Agent:
         Tiles at full resolution are three quarters of the work and seldom needed, so they are
         left to be encoded on demand unless `full` is set.
         """
+        self.toolkit.open(image)
         index = self.toolkit.index(image)
         if self.settings.method == "imagerag":
-            windows = paper_patches(index.raster.bounds, self.settings.patching)
+            patches = paper_patches(index.raster.bounds, self.settings.patching)
+            windows = index.raster.coverage.with_data(patches)
         else:
             finest, *coarser = index.levels
             levels = [*reversed(coarser), finest if full or not coarser else []]
@@ -130,15 +143,28 @@ class Agent:
 
     def add_examples(self, source: str | Path, label: str | None = None) -> Added:
         """Add class folders or a captions CSV to the library; with `label`, one class's images."""
-        examples = read_examples(Path(source).expanduser(), label)
+        examples = read_examples(path := Path(source).expanduser(), label)
+        self.toolkit.inputs.update(one.absolute() for one in (path, *(e.image for e in examples)))
         return self.toolkit.library.add(examples, self.toolkit.encoder)
 
     def draw(self, image: str | Path, question: str, answer: Answer, path: str | Path) -> None:
         """Save a picture of the answer: the overview with its evidence boxed, and the crops."""
-        save_picture(self.toolkit.raster(image), question, answer, Path(path))
+        picture = draw_answer(self._source_of(answer, image), question, answer)
+        save_picture(picture, Path(path).expanduser(), [*self.toolkit.inputs])
 
     def close(self) -> None:
         self.toolkit.close()
+
+    def _source_of(self, result: Answer | Scene, image: str | Path) -> Raster:
+        """The image that a result is about, in the pixels of its boxes."""
+        opened, record = self.toolkit.images.get(image), result.provenance
+        if record and record.image != opened.fingerprint:
+            raise InputError(
+                f"This result is not from {opened.viewed.name} as it is now read: the file or"
+                " the setting `bands` differs."
+            )
+        self.toolkit.inputs.update(opened.viewed.inputs)
+        return opened.viewed
 
     def _invoke(self, asked: Question, within: Areas, on_progress: Listener | None) -> Result:
         asked["within"] = None if within is None else str(within)

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from skyloupe.core.geometry import Box
+from skyloupe.core.provenance import Provenance
 
 Status = Literal["answered", "not_found", "unsure"]
 Unit = Literal["m", "m2", "px", "px2"]
@@ -55,6 +56,7 @@ class Answer(BaseModel):
     route: list[str] = Field([], description="The nodes that ran, in order.")
     reasoning: str | None = Field(None, description="The model's steps, when they were asked for.")
     rows: list[Row] | None = Field(None, description="With `each`: one for each polygon.")
+    provenance: Provenance | None = None
 
     def doubt(self, *notes: str) -> None:
         """Mark the answer `unsure`, for these reasons."""

@@ -80,6 +80,10 @@ class Box(NamedTuple):
         """Where a point lies, from (0, 0) at this box's top left to (1, 1)."""
         return (point[0] - self.x1) / self.width, (point[1] - self.y1) / self.height
 
+    def fractions(self, box: "Box") -> "Box":
+        """The inverse of `part`."""
+        return Box(*self.fraction_at(box[:2]), *self.fraction_at(box[2:]))
+
     def square(self, side: float, bounds: "Box") -> "Box":
         """A whole-pixel square about this box's centre, slid and shrunk to fit in `bounds`."""
         side = max(round(min(side, bounds.width, bounds.height)), 1)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field, computed_field
 
 from skyloupe.core.answer import Evidence
+from skyloupe.core.provenance import Provenance
 
 
 class SceneObject(Evidence):
@@ -28,6 +29,7 @@ class Scene(BaseModel):
     cover: list[str] = Field([], description="What covers the ground, the most widespread first.")
     partial: list[str] = Field([], description="Categories of which there may be many more.")
     notes: list[str] = []
+    provenance: Provenance | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -1,6 +1,7 @@
 """Settings: keywords or flags first, then `SKYLOUPE_*` variables, then a TOML file."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -43,6 +44,9 @@ class Settings(BaseModel):
     detector: str | None = None
     detector_threshold: float | None = Field(None, gt=0, lt=1)
     gsd: float | None = Field(None, gt=0, allow_inf_nan=False)
+    bands: tuple[int, ...] | None = None
+    crs: str | None = None
+    cache_gb: float = Field(20, ge=0, allow_inf_nan=False)
     top_k: int = Field(4, ge=1, le=64)
 
     base_url: str | None = Field(None, pattern=_URL)
@@ -80,13 +84,21 @@ class Settings(BaseModel):
                 "extra_forbidden": "there is no such setting",
                 "string_pattern_mismatch": "it must be a URL such as http://localhost:8000/v1",
             }.get(problem["type"], problem["msg"].removeprefix("Value error, "))
-            name = "".join(f" '{part}'" for part in problem["loc"])
+            name = "".join(f" '{part}'" for part in problem["loc"][:1])
             raise InputError(f"Bad setting{name}: {reason}.") from None
 
     @field_validator("home", "vocabulary", "library")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().absolute()
+
+    @field_validator("bands", mode="before")
+    @classmethod
+    def _one_or_three(cls, bands: object) -> list[str]:
+        numbers = re.split(r"[\s,;]+", str(bands).strip("[](), "))
+        if len(numbers) not in (1, 3) or not all(n.isdecimal() and int(n) for n in numbers):
+            raise ValueError("give red, green and blue, as in 3,2,1, or one band; the first is 1")
+        return numbers
 
     @model_validator(mode="after")
     def _text_model_has_a_server(self) -> Self:
@@ -101,8 +113,12 @@ class Settings(BaseModel):
 
     @property
     def cache_dir(self) -> Path:
-        """Holds what can be made again: image indexes and converted encoders."""
+        """Holds what can be made again: what is known of images, and converted models."""
         return self.home / "cache" if self.home else platformdirs.user_cache_path("skyloupe")
+
+    @property
+    def models_dir(self) -> Path:
+        return self.cache_dir / "converted"
 
 
 def _read_file(home: str | Path | None) -> dict[str, Any]:

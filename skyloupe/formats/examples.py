@@ -10,7 +10,9 @@ from skyloupe.core.errors import InputError
 
 Kind = Literal["label", "caption"]
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".jp2", ".bmp"})
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".jp2", ".bmp", ".ntf"}
+)
 _IMAGE_COLUMNS = ("image", "filename", "file name", "file", "filepath", "image path", "path")
 _TEXT_COLUMNS: dict[str, Kind] = {
     "caption": "caption", "text": "caption", "description": "caption",

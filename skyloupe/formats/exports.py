@@ -2,10 +2,10 @@
 
 import csv
 import json
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from shapely.geometry import mapping
 
 from skyloupe.core.answer import Answer, Evidence, Row
 from skyloupe.core.errors import InputError, one_line
+from skyloupe.core.output import check_output, replacing
 from skyloupe.core.scene import Scene
 from skyloupe.imagery.raster import Raster
 
@@ -23,6 +24,8 @@ Layer = tuple[list[str], list[Record]]
 _OBJECT_FIELDS = "id label score colour length width area unit heading lon lat x1 y1 x2 y2".split()
 _ROW_FIELDS = "id status value unit low high confidence objects boxes text".split()
 _MAPS = ".geojson", ".gpkg"
+# Where the locale's delimiter is another, a cell also starts after a semicolon, tab or line end.
+_FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[-=+@\uff1d\uff0b\uff0d\uff20])')
 _DEGREE_PLACES = 8  # a millimetre
 
 
@@ -31,16 +34,12 @@ def check_export_path(path: Path, raster: Raster, inputs: Sequence[Path] = ()) -
     suffix = path.suffix.lower()
     if suffix not in (*_MAPS, ".csv", ".json"):
         problem = "end its name in .geojson, .gpkg, .csv, .coco.json or .json"
-    elif not path.parent.is_dir():
-        problem = f"there is no folder {path.parent}"
-    elif path.exists() and any(
-        one.exists() and path.samefile(one) for one in (raster.path, *inputs)
-    ):
-        problem = "that is an input"
     elif suffix in _MAPS and not raster.georeference:
-        problem = f"{raster.path} is not georeferenced; .csv and .coco.json give pixels"
+        problem = f"{raster.name} is not georeferenced; .csv and .coco.json give pixels"
+    elif suffix == ".gpkg" and Path(f"{path}-wal").exists():
+        problem = "another program has it open, and its latest changes would be lost"
     else:
-        return
+        return check_output(path, [*raster.inputs, *inputs])
     raise InputError(f"Cannot export to {path}: {problem}.")
 
 
@@ -53,8 +52,7 @@ def export(result: Answer | Scene, raster: Raster, path: Path, inputs: Sequence[
         rows = _ROW_FIELDS, [*map(_row_record, result.rows)]
         layers = {"area_answers": rows, "area_objects": layers["objects"]}
     first, name = next(iter(layers.values())), path.name.lower()
-    with TemporaryDirectory(dir=path.parent) as scratch:
-        draft = Path(scratch, path.name)
+    with replacing(path) as draft:
         if name.endswith(".gpkg"):
             _write_geopackage(layers, draft, path)
         elif name.endswith(".csv"):
@@ -65,7 +63,6 @@ def export(result: Answer | Scene, raster: Raster, path: Path, inputs: Sequence[
             draft.write_text(json.dumps(_coco(objects, raster)))
         else:
             draft.write_text(result.model_dump_json(), encoding="utf-8")
-        draft.replace(path)
 
 
 def _object_layer(objects: Sequence[Evidence], raster: Raster) -> Layer:
@@ -161,8 +158,7 @@ def _write_csv(layer: Layer, path: Path) -> None:
 
 def _inert(value: object) -> object:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+    return _FORMULA.sub(r"\1'", value) if isinstance(value, str) else value
 
 
 def _coco(objects: Sequence[Evidence], raster: Raster) -> Record:
@@ -170,7 +166,7 @@ def _coco(objects: Sequence[Evidence], raster: Raster) -> Record:
     size = {"width": raster.bounds.width, "height": raster.bounds.height}
     return {
         "info": {"description": "Detected by Skyloupe"},
-        "images": [{"id": 1, "file_name": raster.path.name, **size}],
+        "images": [{"id": 1, "file_name": Path(raster.name).name, **size}],
         "categories": [{"id": number, "name": label} for label, number in categories.items()],
         "annotations": [
             {

@@ -13,6 +13,8 @@ from skyloupe.core.settings import Settings
 from skyloupe.graphs.methods import DEFAULT_NODES, METHODS, Node
 from skyloupe.graphs.scene_nodes import needs_objects
 from skyloupe.graphs.state import Question, Result, State
+from skyloupe.tools.answering.viewed import fit_answer, fit_scene
+from skyloupe.tools.provenance import provenance
 from skyloupe.tools.toolkit import Toolkit
 
 Graph = CompiledStateGraph[State, None, Question, Result]
@@ -71,7 +73,7 @@ def default_graph() -> Graph:
 
 
 def _step(node: Node, kit: Toolkit) -> Callable[..., Any]:
-    """Wrap a node so that it reports progress, and signs the route and the answer."""
+    """Wrap a node so that it reports progress, and signs the route and finishes the answer."""
     name = node.__name__
 
     def run(state: State, config: RunnableConfig) -> State:
@@ -87,12 +89,39 @@ def _step(node: Node, kit: Toolkit) -> Callable[..., Any]:
             report(_MESSAGES[name])
             update = node(state, kit)
         update["route"] = [name] if name == "plan" else [*state["route"], name]
-        if answer := update.get("answer"):
-            answer.route, answer.confidence = update["route"], round(answer.confidence, 3)
-            answer.notes += state["notes"]
-        return update
+        return _finished(state | update, kit) if "answer" in update else update
 
     return run
+
+
+def _finished(state: State, kit: Toolkit) -> State:
+    image, answer = kit.images.get(state["image"]), state["answer"]
+    if image.fingerprint != state["fingerprint"]:  # another thread has opened it afresh
+        raise image.raster.source.file.error("it changed during the question")
+    answer.route = state["route"]
+    answer.notes += state["notes"]
+    answer.provenance = provenance(kit, state["image"], _roles(state, kit))
+    fit_answer(answer, image.raster, state["plan"])
+    answer.confidence, answer.notes = round(answer.confidence, 3), [*dict.fromkeys(answer.notes)]
+    update = State(answer=answer, route=answer.route)
+    if scene := state.get("scene"):
+        fit_scene(scene, image.raster)
+        scene.provenance, update["scene"] = answer.provenance, scene
+    return update
+
+
+def _roles(state: State, kit: Toolkit) -> set[str]:
+    """The models that an answer rests on, whether they ran now or their results were stored."""
+    route, has_text_model = state["route"], bool(kit.chats.text())
+    roles = {
+        "encoder": "patchify" in route or "scene_graph" in route,
+        "segmenter": "scene_graph" in route,
+        "detector": "scene_graph" in route,
+        "sentence_model": "chunk_retrieval" in route,
+        "model": "mllm_answer" in route or ("chunk_retrieval" in route and not has_text_model),
+        "text_model": state["text_model_works"] or "chunk_retrieval" in route,
+    }
+    return {role for role, used in roles.items() if used}
 
 
 _MESSAGES = {

@@ -29,15 +29,17 @@ from skyloupe.tools.toolkit import Toolkit
 def plan(state: State, kit: Toolkit) -> State:
     image, within = state["image"], state.get("within")
     question, choices = checked_question(state["question"], state.get("choices"))
-    kit.raster(image)  # bad input fails now, before any model is loaded
+    fingerprint = kit.open(image).fingerprint  # bad input fails now, before any model is loaded
     areas = kit.areas(image, within)
     question, each = about_one_area(question) if within else (question, False)
     update = State(
-        within=within, each=each or state.get("each", False), notes=[], censuses=[], cues=[]
+        fingerprint=fingerprint,
+        within=within,
+        each=each or state.get("each", False),
+        notes=[],
+        censuses=[],
+        cues=[],
     )
-
-    if kit.settings.gsd and kit.raster(image).georeference:
-        update["notes"] = ["`gsd` was not used: the image's georeferencing gives its scale."]
 
     things = state.get("things")
     planned = None

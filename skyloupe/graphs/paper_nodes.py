@@ -8,7 +8,9 @@ from skyloupe.tools.toolkit import Toolkit
 
 
 def patchify(state: State, kit: Toolkit) -> State:
-    return State(windows=paper_patches(kit.raster(state["image"]).bounds, kit.settings.patching))
+    raster = kit.raster(state["image"])
+    patches = paper_patches(raster.bounds, kit.settings.patching)
+    return State(windows=raster.coverage.with_data(patches))
 
 
 def text_image_retrieval(state: State, kit: Toolkit) -> State:

@@ -33,6 +33,8 @@ class State(TypedDict, total=False):
     within: str | None
     each: bool
     things: Sequence[str] | None
+    fingerprint: str
+    """Of the image, when the question began."""
     plan: Plan
     hunt: Plan
     """What to search for: the plan itself, or the kinds of thing that the scene graph lacks."""

@@ -1,7 +1,7 @@
 """The picture of an answer: the overview with numbered boxes, and a crop of each."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from skyloupe.core.answer import Answer, Evidence
 from skyloupe.core.errors import InputError
 from skyloupe.core.geometry import Box
+from skyloupe.core.output import check_output, replacing
 from skyloupe.imagery.raster import Raster
 
 _OVERVIEW_PX, _CROP_PX, _GAP_PX, _LINE_PX = 1100, 264, 14, 27
@@ -17,26 +18,27 @@ _MIN_MARK_PX = 14  # a box is drawn at least this large, so that it can be seen
 _PAPER, _INK, _FAINT, _MARK, _TRUTH = "#14181d", "#f2f4f7", "#9aa5b1", "#ffd60a", "#30e070"
 
 
-def check_picture_path(path: Path, image: Path) -> None:
-    """Refuse now what would otherwise fail, or do harm, after the search."""
+def check_picture_path(path: Path, inputs: Iterable[Path]) -> None:
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
         raise InputError(f"Cannot save a picture as {path}: end its name in .png, .jpg or .webp.")
-    if not path.parent.is_dir():
-        raise InputError(f"Cannot save a picture as {path}: there is no folder {path.parent}.")
-    if path.exists() and image.exists() and path.samefile(image):
-        raise InputError(f"Cannot save a picture as {path}: that is the image itself.")
+    check_output(path, inputs)
 
 
-def save_picture(raster: Raster, question: str, answer: Answer, path: Path) -> None:
-    check_picture_path(path, raster.path)
-    draw_answer(raster, question, answer).save(path)
+def save_picture(picture: Image.Image, path: Path, inputs: Iterable[Path]) -> None:
+    check_picture_path(path, inputs)
+    with replacing(path) as draft:
+        picture.save(draft)
+
+
+def draw_overview(raster: Raster) -> Image.Image:
+    return Image.fromarray(raster.view(raster.bounds, _OVERVIEW_PX))
 
 
 def draw_answer(
     raster: Raster, question: str, answer: Answer, truths: Sequence[Box] = ()
 ) -> Image.Image:
     """`truths` are boxes known to be right, to compare the evidence with."""
-    overview = Image.fromarray(raster.view(raster.bounds, _OVERVIEW_PX))
+    overview = draw_overview(raster)
     for truth in truths:
         _mark(overview, raster.bounds, truth, colour=_TRUTH)
     for number, evidence in reversed([*enumerate(answer.evidence, 1)]):
@@ -70,7 +72,7 @@ def draw_answer(
 def _mark(picture: Image.Image, shown: Box, box: Box, label: str = "", colour: str = _MARK) -> None:
     """Outline `box` on a picture of the area `shown`."""
     canvas = Box(0, 0, *picture.size)
-    at = canvas.part(Box(*shown.fraction_at(box[:2]), *shown.fraction_at(box[2:])))
+    at = canvas.part(shown.fractions(box))
     at = at.grown(max(_MIN_MARK_PX - at.longer_side, 0) / 2 + 2)
     pen = ImageDraw.Draw(picture)
     pen.rectangle(at.grown(1), outline="black", width=4)

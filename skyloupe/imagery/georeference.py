@@ -1,57 +1,127 @@
-"""From pixels to places on Earth."""
+"""From pixels to places on Earth: by a transform, by RPCs, or through control points."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from math import isfinite
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from affine import Affine
 from numpy.typing import NDArray
-from pyproj import Geod, Proj, Transformer
-from pyproj.exceptions import ProjError
+from pyproj import CRS, Geod, Proj, Transformer
+from pyproj.exceptions import CRSError, ProjError
 from rasterio import DatasetReader
+from rasterio.transform import RPCTransformer
+
+from skyloupe.core.errors import InputError
+from skyloupe.imagery.source import Source
 
 Point = tuple[float, float]
 Numbers = NDArray[np.float64]
+Mapping = Callable[[Any, Any], tuple[Any, Any]]
+"""Takes and gives two numbers, or two arrays of them."""
+
 _WGS84 = Geod(ellps="WGS84")
+_RPC_GRID = 15  # points a side; a spline through them is well within a pixel of the RPCs
+_MAX_CONTROL_POINTS = 1000  # a spline's cost grows with their cube
 
 
 @dataclass(frozen=True)
 class Georeference:
-    pixel_to_map: Affine
-    map_to_lonlat: Transformer
+    to_lonlat: Mapping
+    to_pixels: Mapping
     lonlat_to_ground: Proj
     """Onto a plane that touches the Earth at the image's centre, with true north up there."""
+    basis: str
+    """What places the image, in words."""
+    caveat: str | None = None
 
     @classmethod
-    def of(cls, dataset: DatasetReader) -> Self | None:
-        """None when the file does not say where on Earth it is."""
-        if not dataset.crs or dataset.transform.is_identity:
+    def of(cls, source: Source, crs: str | None = None) -> Self | None:
+        """None when the file does not say where on Earth it is. `crs` serves if it has none."""
+        with source.opened() as dataset:
+            points, points_crs = dataset.gcps
+            try:
+                if not dataset.transform.is_identity and (known := _crs(dataset.crs, source, crs)):
+                    return cls._by_transform(dataset, known)
+                if dataset.rpcs:
+                    return cls._by_rpcs(dataset)
+                if len(points) >= 3 and (known := _crs(points_crs, source, crs)):
+                    x, y, *on_map = np.array([(p.col, p.row, p.x, p.y) for p in points]).T
+                    caveat = "Places are interpolated between control points, so they are rough."
+                    lonlat = _transformer(known).transform(*on_map)
+                    return cls._through(x, y, *lonlat, f"{len(points)} control points", caveat)
+            except (ProjError, ValueError):  # a building site's own grid; points all in a line
+                pass
+        return None
+
+    @classmethod
+    def _by_transform(cls, dataset: DatasetReader, crs: CRS) -> Self | None:
+        forward, affine = _transformer(crs).transform, dataset.transform
+        middle = affine @ (dataset.width / 2, dataset.height / 2)
+        lon, lat = forward(*middle)
+        if not (affine.determinant and isfinite(lon) and abs(lat) <= 90):
             return None
-        try:
-            to_lonlat = Transformer.from_crs(dataset.crs.to_wkt(), "EPSG:4326", always_xy=True)
-        except ProjError:  # a local grid, such as a building site's
-            return None
-        lon, lat = to_lonlat.transform(*dataset.transform @ (dataset.width / 2, dataset.height / 2))
-        if not (isfinite(lon) and abs(lat) <= 90):
-            return None
+
+        def to_pixels(lons: Any, lats: Any) -> tuple[Any, Any]:
+            x, y = forward(lons, lats, direction="INVERSE")
+            # Some grids run from 0 to 360 degrees.
+            x = (x - middle[0] + 180) % 360 + middle[0] - 180 if crs.is_geographic else x
+            column, row = ~affine @ (x, y)
+            return column, row
+
+        return cls(lambda x, y: forward(*affine @ (x, y)), to_pixels, _plane(lon, lat), crs.name)
+
+    @classmethod
+    def _by_rpcs(cls, dataset: DatasetReader) -> Self:
+        heights = [point.z for point in dataset.gcps[0] if point.z]
+        height = float(np.median(heights)) if heights else dataset.rpcs.height_off
+        steps = np.linspace((0, 0), (dataset.width, dataset.height), _RPC_GRID).T
+        x, y = (axis.ravel() for axis in np.meshgrid(*steps))
+        with RPCTransformer(dataset.rpcs, RPC_PIXEL_ERROR_THRESHOLD=0.01) as model:
+            lon, lat = model.xy(y, x, np.full(x.size, height), offset="ul")
+        caveat = f"Places come from RPCs, for flat ground {height:.0f} m up; hills shift them."
+        return cls._through(x, y, lon, lat, "RPCs", caveat)
+
+    @classmethod
+    def _through(
+        cls, x: Numbers, y: Numbers, lon: Numbers, lat: Numbers, basis: str, caveat: str
+    ) -> Self:
+        """Thin-plate splines, on a plane that has no trouble with a pole or the antimeridian."""
+        known = np.column_stack([x, y, lon, lat])
+        known = known[np.isfinite(known).all(1) & (np.abs(lat) <= 90)]
+        known = known[np.unique(known[:, :2], axis=0, return_index=True)[1]]
+        known = known[np.random.default_rng(0).permutation(len(known))[:_MAX_CONTROL_POINTS]]
+        middle = known[np.linalg.norm(known[:, :2] - known[:, :2].mean(0), axis=1).argmin()]
+        plane = _plane(*middle[2:])
+        pixels, ground = known[:, :2], np.column_stack(plane(*known[:, 2:].T))
+        forward, backward = _spline(pixels, ground), _spline(ground, pixels)
         return cls(
-            dataset.transform, to_lonlat, Proj(proj="aeqd", lon_0=lon, lat_0=lat, ellps="WGS84")
+            lambda x, y: plane(*forward(x, y), inverse=True),
+            lambda lon, lat: backward(*plane(lon, lat)),
+            plane,
+            basis,
+            caveat,
+        )
+
+    def scaled(self, across: float, down: float) -> Self:
+        """For the same image with so many times as many pixels each way."""
+
+        def to_pixels(lon: Any, lat: Any) -> tuple[Any, Any]:
+            x, y = self.to_pixels(lon, lat)
+            return x * across, y * down
+
+        return replace(
+            self, to_lonlat=lambda x, y: self.to_lonlat(x / across, y / down), to_pixels=to_pixels
         )
 
     def ground(self, x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
         """Metres east and south of the image's centre; true to 0.1% within 500 km of it."""
-        on_map = np.reshape(self.pixel_to_map[:6], (2, 3)) @ [x.ravel(), y.ravel(), np.ones(x.size)]
-        east, north = self.lonlat_to_ground(*self.map_to_lonlat.transform(*on_map))
-        return east.reshape(x.shape), -north.reshape(x.shape)
-
-    def pixels(self, lon: Numbers, lat: Numbers) -> tuple[Numbers, Numbers]:
-        x, y = ~self.pixel_to_map @ self.map_to_lonlat.transform(lon, lat, direction="INVERSE")
-        return x, y
+        east, north = self.lonlat_to_ground(*self.to_lonlat(x.ravel(), y.ravel()))
+        return np.reshape(east, x.shape), -np.reshape(north, x.shape)
 
     def lonlat(self, point: Point) -> Point | None:
         """None for a point off the Earth, such as a corner of a whole-disc image."""
-        lon, lat = self.map_to_lonlat.transform(*self.pixel_to_map @ point)
+        lon, lat = map(float, self.to_lonlat(*point))
         return ((lon + 180) % 360 - 180, lat) if isfinite(lon) and isfinite(lat) else None
 
     def course(self, start: Point, end: Point) -> tuple[float, float] | None:
@@ -61,3 +131,37 @@ class Georeference:
             return None
         bearing, _, metres = _WGS84.inv(*here, *there)
         return bearing, metres
+
+
+def _crs(own: Any, source: Source, setting: str | None) -> CRS | None:
+    """The file's own, or that of its .prj, which GDAL reads for few formats, or the one set."""
+    if own and not (crs := CRS(own.to_wkt())).is_engineering:
+        return crs
+    prj = source.file.sidecar(".prj")
+    try:
+        text = prj.read_text("utf-8-sig", "replace").strip() if prj else setting
+        return CRS(text) if text else None
+    except CRSError:
+        if prj:
+            raise source.file.error(f"{prj.name} beside it holds no CRS") from None
+        raise InputError("Bad setting 'crs': give one such as EPSG:32631.") from None
+
+
+def _transformer(crs: CRS) -> Transformer:
+    return Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
+
+
+def _plane(lon: float, lat: float) -> Proj:
+    return Proj(proj="aeqd", lon_0=lon, lat_0=lat, ellps="WGS84")
+
+
+def _spline(known: Numbers, values: Numbers) -> Mapping:
+    from scipy.interpolate import RBFInterpolator
+
+    spline = RBFInterpolator(known, values, kernel="thin_plate_spline")
+
+    def at(x: Any, y: Any) -> tuple[Any, Any]:
+        first, second = spline(np.column_stack([np.ravel(x), np.ravel(y)])).T
+        return first.reshape(np.shape(x))[()], second.reshape(np.shape(x))[()]
+
+    return at

@@ -1,79 +1,84 @@
-"""An image on disk, read by window as 8-bit RGB."""
+"""An image of any form and size, read by window as 8-bit RGB."""
 
-import hashlib
-import threading
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property
+import copy
+from collections.abc import Sequence
+from math import sqrt
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
-import rasterio
-import xxhash
 from numpy.typing import NDArray
-from rasterio.enums import Resampling
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
-from rasterio.windows import Window
 
-from skyloupe.core.errors import ImageError, one_line
 from skyloupe.core.geometry import Box
+from skyloupe.imagery.coverage import CELLS, Coverage
 from skyloupe.imagery.georeference import Georeference
+from skyloupe.imagery.pyramid import Pyramid, Shelf
 from skyloupe.imagery.rendering import Pixels, Rendering
+from skyloupe.imagery.source import Source
 
-_GDAL_OPTIONS: dict[str, Any] = {
-    "GDAL_CACHEMAX": 384 * 2**20,  # bytes; GDAL's default is 5% of the machine's memory
-    "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # or a truncated JPEG reads as grey
-    "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # that fast reader does not notice truncation
-}
+READER_VERSION = 1
+"""Raise it with any change to the pixels that a file gives, so that nothing stored is reused."""
+
+_NEARLY_SQUARE, _MOST_OBLONG = 1.05, 8
+# For each EXIF orientation: swap the axes, then flip across, then flip down.
+_TURNS = {
+    1: (False, False, False), 2: (False, True, False), 3: (False, True, True),
+    4: (False, False, True), 5: (True, False, False), 6: (True, True, False),
+    7: (True, True, True), 8: (True, False, True),
+}  # fmt: skip
 
 
 class Raster:
-    """An open image. Safe to share between threads."""
+    """An open image, as a viewer shows it. Safe to share between threads."""
 
-    def __init__(self, path: str | Path, gsd: float | None = None) -> None:
-        """`gsd`, in metres a pixel, is the scale of an image that is not georeferenced."""
-        self.path, self._gsd = Path(path), gsd
-        if not self.path.is_file():
-            cause = "it is a folder" if self.path.is_dir() else "there is no such file"
-            raise ImageError(f"Cannot read {path}: {cause}.")
-        # One GDAL handle used by two threads at once crashes the process.
-        self._lock = threading.RLock()
-        with self._gdal(), warnings.catch_warnings():
-            warnings.simplefilter("ignore", NotGeoreferencedWarning)
-            self._dataset = _open(self.path)
-            if not self._dataset.count:
-                raise ImageError(f"Cannot read {path}: it has no image bands.")
-            self._rendering = Rendering.of(self._dataset)
-            self.georeference = Georeference.of(self._dataset)
-        self.bounds = Box(0, 0, self._dataset.width, self._dataset.height)
+    def __init__(
+        self,
+        image: str | Path | Source,
+        gsd: float | None = None,
+        bands: Sequence[int] | None = None,
+        crs: str | None = None,
+        shelf: Shelf | None = None,
+    ) -> None:
+        """`gsd`, `bands` and `crs` are the settings. Without a `shelf` all is held in memory."""
+        self.source = source = image if isinstance(image, Source) else Source(image)
+        self.name, self._gsd = source.file.name, gsd
+        self.georeference = Georeference.of(source, crs)
+        # A map's coordinates are those of the pixels as stored, and no GIS turns it.
+        self.orientation = (
+            1 if self.georeference or source.has_map_coordinates else source.orientation()
+        )
+        self.rendering = _rendering(source, bands, shelf)
+        self._pyramid = Pyramid(source, self.rendering, shelf)
+        size = source.width, source.height
+        self._set_bounds(*size[:: -1 if _TURNS[self.orientation][0] else 1])
+        self.viewed = self.bounds
+        """The bounds that users' boxes refer to. They differ from `bounds` once `squared`."""
+        if not self.coverage.share(self.bounds):
+            raise source.file.error("every pixel of it is nodata")
 
-    @cached_property
-    def fingerprint(self) -> str:
-        """A hash of the contents, sidecars included, that survives renaming."""
-        digest = xxhash.xxh3_128()
-        for name in self._dataset.files:
-            with Path(name).open("rb") as file:
-                hashlib.file_digest(file, lambda: digest)
-        return digest.hexdigest()
+    def squared(self) -> Self:
+        """The image resampled to about as many pixels, which are square on the ground."""
+        across, down = self.pixel_size or (1, 1)
+        ratio = min(max(across / down, 1 / _MOST_OBLONG), _MOST_OBLONG)
+        if not self.georeference or max(ratio, 1 / ratio) <= _NEARLY_SQUARE:
+            return self
+        other, (*_, width, height) = copy.copy(self), self.bounds
+        size = max(round(width * sqrt(ratio)), 1), max(round(height / sqrt(ratio)), 1)
+        other.georeference = self.georeference.scaled(size[0] / width, size[1] / height)
+        other._set_bounds(*size)
+        return other
+
+    def as_viewed(self, box: Box) -> Box:
+        """A box in `bounds`, in the pixels that a viewer shows."""
+        return box if self.viewed == self.bounds else self.viewed.part(self.bounds.fractions(box))
 
     def read(self, box: Box, size: tuple[int, int]) -> Pixels:
         """The pixels of `box`, resampled to `size` (width, height)."""
-        box = box.clipped(self.bounds)
-        with self._gdal():
-            values: NDArray[np.generic] = self._dataset.read(
-                self._rendering.bands,
-                window=Window(box.x1, box.y1, box.width, box.height),
-                out_shape=(len(self._rendering.bands), size[1], size[0]),
-                resampling=Resampling.nearest if self._rendering.indexed else Resampling.bilinear,
-            )
-        return self._rendering.to_rgb(values)
+        return np.ascontiguousarray(self._picture(box, size)[..., :3])
 
     def view(self, box: Box, longer_side: int) -> Pixels:
         """The pixels of `box` in their true proportions."""
-        scale = longer_side / box.longer_side
-        return self.read(box, (max(round(box.width * scale), 1), max(round(box.height * scale), 1)))
+        return self.read(box, _fitted(box, longer_side))
 
     def lonlat(self, point: tuple[float, float]) -> tuple[float, float] | None:
         return self.georeference.lonlat(point) if self.georeference else None
@@ -82,13 +87,17 @@ class Raster:
     def unit(self) -> Literal["m", "px"]:
         return "m" if self.georeference or self._gsd else "px"
 
-    @cached_property
-    def metres_per_pixel(self) -> float | None:
-        """At the centre of the image."""
-        if self.unit == "px":
-            return None
+    @property
+    def axes(self) -> NDArray[np.float64]:
+        """How far east and south a step right, and a step down, lead at the image's centre."""
         corner = self.to_ground(np.add(self.bounds.centre, [(0, 0), (1, 0), (0, 1)]))
-        return float(np.sqrt(abs(np.linalg.det(corner[1:] - corner[0]))))
+        return np.asarray(corner[1:] - corner[0])
+
+    @property
+    def pixel_size(self) -> tuple[float, float] | None:
+        """Metres across and down."""
+        across, down = np.linalg.norm(self.axes, axis=1).tolist()
+        return (across, down) if self.unit == "m" else None
 
     def to_ground(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
         """Pixels as distances east and south, or else right and down, in `unit`."""
@@ -96,29 +105,61 @@ class Raster:
             return points * (self._gsd or 1)
         return np.stack(self.georeference.ground(points[..., 0], points[..., 1]), axis=-1)
 
-    def close(self) -> None:
-        with self._lock:
-            self._dataset.close()
+    @property
+    def inputs(self) -> list[Path]:
+        """Every local file that the image is made of."""
+        files = (one for file in self.source.files for one in (file, *file.sidecars))
+        return [file.path for file in files if file.path]
 
-    def __enter__(self) -> Self:
-        return self
+    @property
+    def caveats(self) -> list[str]:
+        """What a reader of any answer about this image should know."""
+        bands, place, notes = self.rendering.bands, self.georeference, []
+        if bands.guessed:
+            shown = "grey" if self.rendering.is_grey else "red, green and blue"
+            numbers = ",".join(map(str, bands.numbers))
+            notes.append(
+                f"The file does not say which band is which. Took {numbers}"
+                f" for {shown}, {bands.reason}; set `bands` if that is wrong."
+            )
+        if (missing := 1 - self.coverage.share(self.bounds)) >= 0.005:
+            notes.append(f"{min(missing, 0.99):.0%} of the image has no data, and is left out.")
+        if place and place.caveat:
+            notes.append(place.caveat)
+        if place and self._gsd:
+            notes.append("`gsd` was not used: the image's georeferencing gives its scale.")
+        if not place and self.source.has_map_coordinates:
+            notes.append("The file's map coordinates do not place it on Earth; `crs` may be set.")
+        return notes
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def _set_bounds(self, width: int, height: int) -> None:
+        self.bounds = bounds = Box(0, 0, width, height)
+        self.metres_per_pixel = sqrt(abs(np.linalg.det(self.axes))) if self.unit == "m" else None
+        cells = _fitted(bounds, min(CELLS, max(width, height)))
+        self.coverage = Coverage(self._picture(bounds, cells), bounds)
 
-    @contextmanager
-    def _gdal(self) -> Iterator[None]:
-        try:
-            with self._lock, rasterio.Env(**_GDAL_OPTIONS):
-                yield
-        except RasterioError as error:
-            cause = one_line(error.__cause__ or error)
-            raise ImageError(f"Cannot read {self.path}: {cause}") from error
+    def _picture(self, box: Box, size: tuple[int, int]) -> Pixels:
+        swap, flip_across, flip_down = _TURNS[self.orientation]
+        x1, y1, x2, y2 = self.bounds.fractions(box.clipped(self.bounds))
+        x1, x2 = (1 - x2, 1 - x1) if flip_across else (x1, x2)
+        y1, y2 = (1 - y2, 1 - y1) if flip_down else (y1, y2)
+        part = Box(y1, x1, y2, x2) if swap else Box(x1, y1, x2, y2)
+        stored = Box(0, 0, self.source.width, self.source.height).part(part)
+        stored = Box(*(round(edge, 6) for edge in stored))  # or whole pixels would be blended
+        picture = self._pyramid.picture(stored, (size[1], size[0]) if swap else size)
+        picture = picture.swapaxes(0, 1) if swap else picture
+        return picture[:: -1 if flip_down else 1, :: -1 if flip_across else 1]
 
 
-def _open(path: Path) -> rasterio.DatasetReader:
-    dataset = rasterio.open(path)
-    if dataset.driver == "JPEG" and dataset.tags().get("EXIF_Orientation", "1") != "1":
-        dataset.close()
-        return rasterio.open(path, APPLY_ORIENTATION="YES")
-    return dataset
+def _rendering(source: Source, bands: Sequence[int] | None, shelf: Shelf | None) -> Rendering:
+    if stored := shelf and shelf.get(Rendering.__name__):
+        return Rendering.model_validate_json(stored)
+    rendering = Rendering.of(source, bands)
+    if shelf:
+        shelf.put({Rendering.__name__: rendering.model_dump_json().encode()})
+    return rendering
+
+
+def _fitted(box: Box, longer_side: int) -> tuple[int, int]:
+    scale = longer_side / box.longer_side
+    return max(round(box.width * scale), 1), max(round(box.height * scale), 1)

@@ -1,64 +1,141 @@
-"""How a file's bands become the 8-bit RGB picture that models and people see."""
+"""How a file's values become the 8-bit picture that models and people see."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from rasterio import DatasetReader
+from pydantic import BaseModel
 from rasterio.enums import ColorInterp
 
+from skyloupe.imagery.bands import Bands, choose_bands
+from skyloupe.imagery.source import Mask, Source, Values
+
 Pixels = NDArray[np.uint8]
-"""Height x width x 3."""
+"""Height x width x 3. Within this package a fourth channel is 0 where there is no data."""
 
-_STRETCH_PERCENTILES = (1, 99)
-_STRETCH_SAMPLE_PX = 1024
+_PERCENTILES = 0.1, 99.9  # tighter ones clip the rare bright things that people ask about
+_COLOUR_CAST = 1.25  # bands whose highlights differ by more are stretched apart
+_DIMMEST_MEDIAN, _LEAST_GAMMA = 0.35, 0.4
+_DECIBEL_SHARE = 0.05  # of the values; light is never negative so often
 
 
-@dataclass(frozen=True)
-class Rendering:
+class Rendering(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     """Chosen once for the whole image, so that every tile is rendered alike."""
 
-    bands: list[int]
-    palette: NDArray[np.uint8] | None = None
-    stretch: tuple[float, float] | None = None
+    bands: Bands
+    alpha: int | None = None
+    """The band that is 0 where there is no data."""
+    nodata: float | None = None
+    palette: list[tuple[int, int, int, int]] | None = None
+    stretch: list[tuple[float, float]] | None = None
+    """For each band, the values that become black and white."""
+    gamma: float = 1
 
     @classmethod
-    def of(cls, dataset: DatasetReader) -> Self:
-        meanings = list(dataset.colorinterp)
-        if meanings[0] == ColorInterp.palette:
-            colours = dataset.colormap(1)
-            return cls([1], np.array([colours[n][:3] for n in sorted(colours)], dtype=np.uint8))
-        rgb = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
-        if all(colour in meanings for colour in rgb):
-            bands = [meanings.index(colour) + 1 for colour in rgb]
-        else:
-            bands = [1, 2, 3] if dataset.count >= 3 else [1]
-        if dataset.dtypes[0] == "uint8":
-            return cls(bands)
-        shape = [min(side, _STRETCH_SAMPLE_PX) for side in dataset.shape]
-        sample = _real(dataset.read(bands, out_shape=(len(bands), *shape), masked=True))
-        valid = np.ma.masked_invalid(sample).compressed()
-        low, high = np.percentile(valid, _STRETCH_PERCENTILES) if valid.size else (0, 1)
-        return cls(bands, stretch=(float(low), float(high if high > low else low + 1)))
+    def of(cls, source: Source, wanted: Sequence[int] | None = None) -> Self:
+        with source.opened() as dataset:
+            if wanted and max(wanted) > dataset.count:
+                raise source.file.error(f"it has no band {max(wanted)}, only {dataset.count}")
+            bands, meanings = choose_bands(dataset, wanted), dataset.colorinterp
+            first = bands.numbers[0]
+            alpha = meanings.index(ColorInterp.alpha) + 1 if ColorInterp.alpha in meanings else None
+            plain = cls(
+                bands=bands,
+                alpha=None if alpha in bands.numbers else alpha,
+                nodata=dataset.nodatavals[first - 1],
+                palette=[*dataset.colormap(first).values()]
+                if bands.numbers == (first,) and meanings[first - 1] == ColorInterp.palette
+                else None,
+            )
+            is_bytes = all(dataset.dtypes[band - 1] == "uint8" for band in bands.numbers)
+            bits = int(dataset.tags(first, ns="IMAGE_STRUCTURE").get("NBITS", 8))
+        ready = bool(plain.palette) or (is_bytes and bits == 8)
+        if ready and not plain.alpha:
+            return plain
+        values, unmasked = source.sample(plain.needed)
+        if plain.alpha and not _is_transparency(values[-1]):
+            plain = plain.model_copy(update={"alpha": None})
+        if ready:
+            return plain
+        return plain._fitted(_real(values[: len(bands.numbers), plain._valid(values, unmasked)]))
 
     @property
-    def indexed(self) -> bool:
-        """Whether values are palette positions, which must not be blended."""
-        return self.palette is not None
+    def needed(self) -> list[int]:
+        return [*self.bands.numbers, *filter(None, [self.alpha])]
 
-    def to_rgb(self, values: NDArray[Any]) -> Pixels:
-        """Render `values`, which is bands x height x width."""
-        if self.palette is not None:
-            return np.asarray(self.palette.take(values[0], axis=0, mode="clip"))
-        if self.stretch:
-            low, high = self.stretch
-            scaled = np.nan_to_num((_real(values).astype(np.float32) - low) / (high - low))
-            values = (scaled.clip(0, 1) * 255).round()
-        rgb = np.broadcast_to(values, (3, *values.shape[1:])).transpose(1, 2, 0)
-        return np.ascontiguousarray(rgb, dtype=np.uint8)
+    @property
+    def is_grey(self) -> bool:
+        return len({*self.bands.numbers}) == 1 and not self.palette
+
+    def render(self, values: Values, unmasked: Mask) -> Pixels:
+        """Red, green, blue and validity, from the `needed` bands as `Source.read` gives them."""
+        valid, shown = self._valid(values, unmasked), values[: len(self.bands.numbers)]
+        if self.palette:
+            shown = np.array(self.palette, np.uint8).T.take(shown[0], 1, mode="clip")
+            valid &= shown[3] > 0
+        elif self.stretch:
+            low, high = np.array(self.stretch, np.float32).T[..., None, None]
+            with np.errstate(over="ignore", invalid="ignore"):  # nodata may be near infinite
+                scaled = np.fmax(_real(shown).astype(np.float32) - low, 0) / (high - low)
+            shown = (np.minimum(scaled, 1) ** self.gamma * 255 + 0.5).astype(np.uint8)
+        picture = np.empty((*valid.shape, 4), np.uint8)
+        keep = valid
+        if self.nodata == 255 and not (self.palette or self.stretch):
+            keep = valid | (values == 255).all(0)  # it also marks every glaring roof and wing
+        for channel in range(3):
+            picture[..., channel] = shown[channel % len(shown)] * keep
+        picture[..., 3] = valid * np.uint8(255)
+        return picture
+
+    def _valid(self, values: Values, unmasked: Mask) -> Mask:
+        shown = values[: len(self.bands.numbers)]
+        valid = unmasked & (values[-1] > 0) if self.alpha else unmasked.copy()
+        if self.nodata is not None:  # in one band alone, it is only a deep shadow
+            with np.errstate(over="ignore"):
+                valid &= (shown != self.nodata).any(0)
+        return valid & np.isfinite(shown).all(0) if values.dtype.kind in "fc" else valid
+
+    def _fitted(self, sample: Values) -> Self:
+        """With a stretch that suits `sample`, which is bands x pixels."""
+        bands = self.bands
+        if not sample.size:
+            return self.model_copy(update={"stretch": [(0, 1)] * len(bands.numbers)})
+        sample = sample.astype(np.float64)
+        # A collar that is not tagged, and saturation, lie at the very ends of the range.
+        inner = ~((sample == sample.min()).all(0) | (sample == sample.max()).all(0))
+        sample = sample[:, inner] if inner.any() else sample
+        if bands.guessed and (sample < 0).mean() > _DECIBEL_SHARE:
+            bands, sample = Bands((1,), "as radar, since it has negative values", True), sample[:1]
+        if white := _white_of_8_bits(sample):
+            return self.model_copy(update={"bands": bands, "stretch": [(0, white)] * len(sample)})
+        low, high = np.percentile(sample, _PERCENTILES, axis=1)
+        if high.max() <= _COLOUR_CAST * high.min():
+            low[:], high[:] = low.min(), high.max()
+        low = np.where(high > low, low, low - np.maximum(np.abs(low), 1))  # one value: white
+        median = np.median((np.median(sample, axis=1) - low) / (high - low))
+        gamma = np.log(_DIMMEST_MEDIAN) / np.log(np.clip(median, 1e-3, _DIMMEST_MEDIAN))
+        stretch = [*zip(low.tolist(), high.tolist(), strict=True)]
+        update = {"bands": bands, "stretch": stretch, "gamma": max(float(gamma), _LEAST_GAMMA)}
+        return self.model_copy(update=update)
 
 
-def _real(values: NDArray[Any]) -> NDArray[Any]:
+def _is_transparency(band: Values) -> bool:
+    """Real alpha is nearly all at its two ends. Near-infrared is often tagged as alpha."""
+    lit = band[band > 0]
+    return not lit.size or bool((lit == lit.max()).mean() > 0.5)
+
+
+def _white_of_8_bits(sample: Values) -> float | None:
+    """If these are 8-bit levels that were only scaled up or down, what 255 became."""
+    levels = np.unique(sample)
+    if not 32 <= len(levels) <= 256 or levels[0] < 0:
+        return None
+    steps = np.diff(levels)
+    white = 255 * float(steps[steps < 1.5 * np.median(steps)].mean())
+    return white if 0.5 * white <= levels[-1] <= 1.01 * white else None
+
+
+def _real(values: Values) -> Values:
     """Complex radar returns are shown as their amplitude."""
     return np.abs(values) if np.iscomplexobj(values) else values

@@ -2,14 +2,28 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from skyloupe.core.errors import SkyloupeError, one_line
+from skyloupe.interfaces.options import (
+    Bands,
+    Checkpoint,
+    Detector,
+    Encoder,
+    Exports,
+    Gsd,
+    Home,
+    Image,
+    Method,
+    Others,
+    Within,
+    open_agent,
+    option,
+)
+from skyloupe.interfaces.stores import cache, library
 
 if TYPE_CHECKING:
     from skyloupe.agent.agent import Agent
@@ -25,83 +39,48 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-library = typer.Typer(help="Teach Skyloupe things from example pictures.", no_args_is_help=True)
 app.add_typer(library, name="library")
-
-
-def _option(text: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
-
-
-Home = Annotated[Path | None, _option("Where indexes and the library are kept.", metavar="FOLDER")]
-Encoder = Annotated[str | None, _option("A transformers or open_clip model.", metavar="NAME")]
-Checkpoint = Annotated[str | None, _option("Weights for an open_clip encoder.", metavar="FILE")]
-Method = Annotated[
-    str | None, _option("skyloupe (default), imagerag, aerorag or direct.", metavar="NAME")
-]
-Within = Annotated[
-    str | None,
-    _option("Only in these polygons: GeoJSON, GeoPackage or Shapefile.", metavar="AREAS"),
-]
-Exports = Annotated[
-    list[Path] | None,
-    _option(
-        "Write .geojson, .gpkg, .csv, .coco.json or .json. Repeatable.",
-        "--export",
-        "-o",
-        metavar="FILE",
-    ),
-]
-Gsd = Annotated[float | None, _option("Metres a pixel, if not georeferenced.", metavar="METRES")]
-Detector = Annotated[str | None, _option("A transformers detector to count with.", metavar="NAME")]
-Others = Annotated[
-    list[str] | None,
-    _option("Any other setting, such as timeout=300. Repeatable.", "--set", metavar="NAME=VALUE"),
-]
+app.add_typer(cache, name="cache")
 
 
 @app.command()
 def ask(
-    image: Annotated[Path, typer.Argument(help="A GeoTIFF, JPEG, PNG or other raster.")],
+    image: Image,
     questions: Annotated[list[str], typer.Argument(help="One or more questions, each in quotes.")],
     choice: Annotated[
-        list[str] | None, _option("An answer to choose from. Repeatable.", "--choice", "-c")
+        list[str] | None, option("An answer to choose from. Repeatable.", "--choice", "-c")
     ] = None,
-    json: Annotated[bool, _option("Print each answer as one line of JSON.", "--json")] = False,
+    json: Annotated[bool, option("Print each answer as one line of JSON.", "--json")] = False,
     picture: Annotated[
-        Path | None, _option("Save the overview and crops; numbered if several.", metavar="FILE")
+        Path | None, option("Save the overview and crops; numbered if several.", metavar="FILE")
     ] = None,
     exports: Exports = None,
     within: Within = None,
-    each: Annotated[bool, _option("Answer for each polygon of --within.", "--each")] = False,
+    each: Annotated[bool, option("Answer for each polygon of --within.", "--each")] = False,
     gsd: Gsd = None,
+    bands: Bands = None,
     detector: Detector = None,
     method: Method = None,
-    reasoning: Annotated[bool, _option("Have the model think in steps.", "--reasoning")] = False,
-    base_url: Annotated[str | None, _option("An OpenAI-compatible server.", metavar="URL")] = None,
-    model: Annotated[str | None, _option("The multimodal model.", metavar="NAME")] = None,
-    text_model: Annotated[str | None, _option("Plans and words answers.", metavar="NAME")] = None,
+    reasoning: Annotated[bool, option("Have the model think in steps.", "--reasoning")] = False,
+    base_url: Annotated[str | None, option("An OpenAI-compatible server.", metavar="URL")] = None,
+    model: Annotated[str | None, option("The multimodal model.", metavar="NAME")] = None,
+    text_model: Annotated[str | None, option("Plans and words answers.", metavar="NAME")] = None,
     encoder: Encoder = None,
     checkpoint: Checkpoint = None,
     home: Home = None,
     others: Others = None,
 ) -> None:
     """Answer questions about an image, with boxes and coordinates as evidence."""
-    from skyloupe.imagery.drawing import check_picture_path
     from skyloupe.interfaces.terminal import print_answer, progress_bar
 
     several = len(questions) > 1
     if several and questions[0].lower() in _FIRST_WORDS:
         raise typer.BadParameter("put each question in quotes.")
-    if picture:
-        check_picture_path(picture, image)
     numbers = range(1, len(questions) + 1) if several else [0]
     pictures = [picture and _numbered(picture, number) for number in numbers]
     files = [[_numbered(path, number) for path in exports or []] for number in numbers]
-    for path in filter(None, pictures):
-        check_picture_path(path, image)
     models = {"base_url": base_url, "model": model, "text_model": text_model}
-    with _agent(
+    with open_agent(
         others,
         method=method,
         reasoning=reasoning or None,
@@ -109,10 +88,11 @@ def ask(
         checkpoint=checkpoint,
         home=home,
         gsd=gsd,
+        bands=bands,
         detector=detector,
         **models,
     ) as agent:
-        _check_exports(agent, image, [path for paths in files for path in paths], within)
+        _check_outputs(agent, image, pictures, [path for paths in files for path in paths], within)
         for question, saved, paths in zip(questions, pictures, files, strict=True):
             with progress_bar() as show:
                 answer = agent.ask(
@@ -130,16 +110,17 @@ def ask(
 
 @app.command()
 def scene(
-    image: Annotated[Path, typer.Argument(help="A GeoTIFF, JPEG, PNG or other raster.")],
+    image: Image,
     things: Annotated[
         list[str] | None,
         typer.Argument(help="What to detect; by default, what is most clearly there."),
     ] = None,
-    json: Annotated[bool, _option("Print the scene graph as JSON.", "--json")] = False,
-    picture: Annotated[Path | None, _option("Save the overview and crops.", metavar="FILE")] = None,
+    json: Annotated[bool, option("Print the scene graph as JSON.", "--json")] = False,
+    picture: Annotated[Path | None, option("Save the overview and crops.", metavar="FILE")] = None,
     exports: Exports = None,
     within: Within = None,
     gsd: Gsd = None,
+    bands: Bands = None,
     detector: Detector = None,
     encoder: Encoder = None,
     checkpoint: Checkpoint = None,
@@ -147,15 +128,12 @@ def scene(
     others: Others = None,
 ) -> None:
     """List the objects in an image: how many, how large, what colour and where."""
-    from skyloupe.imagery.drawing import check_picture_path
     from skyloupe.interfaces.terminal import print_scene, progress_bar
     from skyloupe.tools.answering.inventory import list_contents
 
-    if picture:
-        check_picture_path(picture, image)
     models = {"detector": detector, "encoder": encoder, "checkpoint": checkpoint}
-    with _agent(others, method="skyloupe", gsd=gsd, home=home, **models) as agent:
-        _check_exports(agent, image, exports or [], within)
+    with open_agent(others, method="skyloupe", gsd=gsd, bands=bands, home=home, **models) as agent:
+        _check_outputs(agent, image, [picture], exports or [], within)
         with progress_bar() as show:
             found = agent.scene(image, things or [], within=within, on_progress=show)
         if json:
@@ -163,17 +141,39 @@ def scene(
         else:
             print_scene(found)
         if picture:
-            agent.draw(image, image.name, list_contents(found), picture)
+            agent.draw(
+                image, Path(agent.toolkit.raster(image).name).name, list_contents(found), picture
+            )
         for path in exports or []:
             agent.export(image, found, path)
 
 
 @app.command()
+def info(
+    image: Image,
+    json: Annotated[bool, option("Print it as JSON.", "--json")] = False,
+    picture: Annotated[Path | None, option("Save it as the models see it.", metavar="FILE")] = None,
+    gsd: Gsd = None,
+    bands: Bands = None,
+    home: Home = None,
+    others: Others = None,
+) -> None:
+    """Check that an image is whole, and show how it is read: bands, stretch, nodata and place."""
+    from skyloupe.interfaces.terminal import print_info, progress_bar
+
+    with open_agent(others, gsd=gsd, bands=bands, home=home) as agent, progress_bar():
+        found = agent.info(image, picture)
+    if json:
+        typer.echo(found.model_dump_json())
+    else:
+        print_info(found)
+
+
+@app.command()
 def index(
-    images: Annotated[list[Path], typer.Argument(help="The images to encode.")],
-    full: Annotated[
-        bool, _option("Also encode at full resolution: 4x the work.", "--full")
-    ] = False,
+    images: Annotated[list[str], typer.Argument(help="The images to encode.")],
+    full: Annotated[bool, option("Also encode at full resolution: 4x the work.", "--full")] = False,
+    bands: Bands = None,
     method: Method = None,
     encoder: Encoder = None,
     checkpoint: Checkpoint = None,
@@ -183,45 +183,14 @@ def index(
     """Encode images ahead of time, so that questions about them are quick."""
     from skyloupe.interfaces.terminal import progress_bar
 
-    with _agent(others, method=method, encoder=encoder, checkpoint=checkpoint, home=home) as agent:
+    with open_agent(
+        others, bands=bands, method=method, encoder=encoder, checkpoint=checkpoint, home=home
+    ) as agent:
         for image in images:
             with progress_bar():
                 path = agent.index(image, full)
-            typer.echo(f"Indexed {image} ({path.stat().st_size / 1e6:.1f} MB).")
-
-
-@library.command("add")
-def library_add(
-    sources: Annotated[
-        list[Path],
-        typer.Argument(help="A folder of class folders, or a CSV of image and caption columns."),
-    ],
-    label: Annotated[str | None, _option("File all the images under this name.")] = None,
-    encoder: Encoder = None,
-    checkpoint: Checkpoint = None,
-    home: Home = None,
-    others: Others = None,
-) -> None:
-    """Add labelled or captioned examples, for names that the encoder does not know."""
-    from skyloupe.interfaces.terminal import progress_bar
-
-    with _agent(others, encoder=encoder, checkpoint=checkpoint, home=home) as agent:
-        for source in sources:
-            with progress_bar():
-                added = agent.add_examples(source, label)
-            typer.echo(
-                f"{source}: {added.new} examples added, {added.already_there} already there."
-            )
-
-
-@library.command("list")
-def library_list(home: Home = None, others: Others = None) -> None:
-    """Show the labels, and how many examples each has."""
-    with _agent(others, home=home) as agent:
-        labels, captions = (agent.toolkit.library.counts(kind) for kind in ("label", "caption"))
-    for label, count in labels.items():
-        typer.echo(f"{count:6}  {label}")
-    typer.echo(f"{len(labels)} labels and {len(captions)} captions.")
+            name = agent.toolkit.raster(image).name
+            typer.echo(f"Indexed {name} ({path.stat().st_size / 1e6:.1f} MB).")
 
 
 @app.command()
@@ -235,12 +204,12 @@ def demo(
     """Draw a sample scene, and answer questions about it."""
     from skyloupe.interfaces.demo import run_demo
 
-    with _agent(others, home=home, library=folder / "library") as agent:
+    with open_agent(others, home=home, library=folder / "library") as agent:
         run_demo(agent, folder)
 
 
 @app.callback(invoke_without_command=True)
-def _version(version: Annotated[bool, _option("Show the version.", "--version")] = False) -> None:
+def _version(version: Annotated[bool, option("Show the version.", "--version")] = False) -> None:
     if version:
         from importlib.metadata import version as installed
 
@@ -255,32 +224,30 @@ def _numbered(path: Path, number: int) -> Path:
     return path.with_name(f"{stem}-{number}{dot}{ending}") if number else path
 
 
-def _check_exports(agent: "Agent", image: Path, paths: list[Path], within: str | None) -> None:
+def _check_outputs(
+    agent: "Agent", image: str, pictures: list[Path | None], exports: list[Path], within: str | None
+) -> None:
     from skyloupe.formats.areas import areas_file
     from skyloupe.formats.exports import check_export_path
+    from skyloupe.imagery.drawing import check_picture_path
+    from skyloupe.interfaces.terminal import progress_bar
 
-    for path in paths:
-        check_export_path(
-            path, agent.toolkit.raster(image), [areas_file(within)[0]] if within else []
-        )
-
-
-@contextmanager
-def _agent(others: list[str] | None, **flags: Any) -> Iterator["Agent"]:
-    from skyloupe.agent.agent import Agent
-
-    pairs = [other.partition("=") for other in others or []]
-    if not all(equals for _, equals, _ in pairs):
-        raise typer.BadParameter("--set takes NAME=VALUE.")
-    settings = {name.strip().replace("-", "_"): value for name, _, value in pairs}
-    with Agent(**settings | {k: v for k, v in flags.items() if v is not None}) as agent:
-        yield agent
+    if not (any(pictures) or exports):
+        return
+    with progress_bar():
+        raster = agent.toolkit.open(image).viewed
+    inputs = [*raster.inputs, *([areas_file(within)[0]] if within else [])]
+    for picture in filter(None, pictures):
+        check_picture_path(picture, inputs)
+    for path in exports:
+        check_export_path(path, raster, inputs)
 
 
 def main() -> None:
     # The model libraries' own bars and remarks would break up ours.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("CPL_LOG", os.devnull)  # GDAL's decoding threads print errors too
     try:
         app()
     except (SkyloupeError, OSError) as error:

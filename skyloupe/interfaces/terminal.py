@@ -1,8 +1,10 @@
 """What the command line shows: results on standard output, all else on standard error."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 
 import rich.progress
 import typer
@@ -12,40 +14,77 @@ from rich.table import Table
 from skyloupe.core.answer import Answer
 from skyloupe.core.progress import Listener, Progress, listening
 from skyloupe.core.scene import Scene
+from skyloupe.imagery.info import ImageInfo
 from skyloupe.tools.scene.graph import lengths, tally
 
 _EVIDENCE_SHOWN = 5
+_LONG_SECONDS = 30
 
 
 @contextmanager
 def progress_bar() -> Iterator[Listener]:
-    """Show the block's progress, on a terminal only."""
+    """Show the block's progress: a bar on a terminal, and else a line now and then."""
     console = Console(stderr=True)
     bar = rich.progress.Progress(
         rich.progress.SpinnerColumn(),
         rich.progress.TextColumn("{task.description}", markup=False),
         rich.progress.BarColumn(),
         rich.progress.TaskProgressColumn(),
-        rich.progress.TimeRemainingColumn(),
+        rich.progress.TextColumn("{task.fields[left]}"),
         console=console,
         transient=True,
         redirect_stdout=False,
         disable=not console.is_terminal,
     )
-    task, shown = bar.add_task("Starting", total=None), None
+    steps: list[tuple[tuple[str, int | None], rich.progress.TaskID]] = []
+    logged = time.monotonic()
 
     def show(event: Progress) -> None:
-        nonlocal task, shown
-        if shown != (event.message, event.total):
-            bar.remove_task(task)
-            task, shown = (
-                bar.add_task(event.message, total=event.total),
-                (event.message, event.total),
-            )
-        bar.update(task, completed=event.done or 0)
+        nonlocal logged
+        step, done, seconds = (event.message, event.total), event.done or 0, event.seconds_left or 0
+        left = f"about {timedelta(seconds=round(seconds))} left" if seconds else ""
+        tasks = {task.id: task for task in bar.tasks}
+        # A long step stays in sight while shorter ones run within it.
+        while steps and steps[-1][0] != step:
+            within = tasks[steps[-1][1]]
+            if within.fields["outer"] and not within.finished and step not in dict(steps):
+                break
+            bar.remove_task(steps.pop()[1])
+        if step not in dict(steps):
+            steps.append((step, bar.add_task(event.message, total=event.total, left="", outer=0)))
+        is_long = seconds > _LONG_SECONDS
+        bar.update(steps[-1][1], completed=done, left=left, outer=is_long)
+        if is_long and not console.is_terminal and time.monotonic() - logged > _LONG_SECONDS:
+            typer.echo(f"{event.message}: {done / (event.total or 1):.0%}, {left}", err=True)
+            logged = time.monotonic()
 
     with bar, listening(show):
         yield show
+
+
+def print_info(info: ImageInfo) -> None:
+    shown = "grey" if len(info.bands) == 1 else "red, green, blue"
+    turned = f", after EXIF orientation {info.orientation}" * (info.orientation != 1)
+    stretch = ", ".join(
+        dict.fromkeys(f"{low:.5g} to {high:.5g}" for low, high in info.stretch or [])
+    )
+    rows = {
+        "format": f"{info.format}, {info.band_count} x {info.dtype}",
+        "size": f"{info.width:,} x {info.height:,} px{turned}",
+        "bands": f"{','.join(map(str, info.bands))} as {shown}, {info.bands_reason}",
+        "stretch": stretch + f", gamma {info.gamma:.2g}" * (info.gamma != 1) or "none",
+        "nodata": ", ".join([f"{info.nodata_share:.1%}", *info.nodata_marks]),
+        "placed by": info.georeference or "nothing",
+        "centre": info.centre and "latitude {1:.5f}, longitude {0:.5f}".format(*info.centre),
+        "pixel": info.pixel_size and "{:.3g} x {:.3g} m".format(*info.pixel_size),
+        "sidecars": ", ".join(info.sidecars),
+    }
+    typer.secho(info.name, bold=True)
+    for heading, text in rows.items():
+        if text:
+            typer.echo(f"  {heading:10} {text}")
+    for note in info.notes:
+        typer.secho(f"  {note}", dim=True)
 
 
 def print_answer(answer: Answer, question: str | None = None) -> None:

@@ -5,7 +5,9 @@ import io
 import ipaddress
 import os
 import re
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,13 +17,12 @@ from PIL import Image
 from pydantic import BaseModel, SecretStr
 
 from skyloupe.core.errors import ServerError, one_line
-from skyloupe.core.lazy import loaded_once
 from skyloupe.imagery.rendering import Pixels
 
 Part = str | Pixels
 
-# The client repeats a request that was refused, dropped or timed out; this bounds the wait.
-_RETRIES = 1
+_RETRIES = 1  # of a request that was refused or dropped
+_LONGEST_PAUSE = 20  # seconds
 _ABOUT_IMAGES = re.compile(r"image|multi-?modal|vision|mmproj", re.IGNORECASE)
 _THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
 _MIN_TOKENS_PER_IMAGE = 40
@@ -33,7 +34,7 @@ class ChatModel:
     ) -> None:
         address = urlsplit(base_url)
         self._server = f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
-        self._named_model, self._timeout = model, timeout
+        self.known_model, self._timeout = model, timeout
         self._sees_images = False
         is_openai = (address.scheme, address.hostname) == ("https", "api.openai.com")
         key = api_key.get_secret_value() if api_key else None
@@ -43,22 +44,26 @@ class ChatModel:
             api_key=key or (is_openai and os.environ.get("OPENAI_API_KEY")) or "no-key-set",
             timeout=openai.Timeout(timeout, connect=min(timeout, 5)),
             max_retries=_RETRIES,
-            http_client=openai.DefaultHttpxClient(trust_env=not _is_loopback(address.hostname)),
+            http_client=openai.DefaultHttpxClient(
+                trust_env=not _is_loopback(address.hostname),
+                event_hooks={"response": [self._give_up_early]},
+            ),
         )
         if not is_openai:
             self._client.organization = self._client.project = None
             self._client._custom_headers = {}
 
-    @loaded_once
+    @property
     def model(self) -> str:
         """The model asked for, or else the only one that the server has."""
-        if self._named_model:
-            return self._named_model
+        if self.known_model:
+            return self.known_model
         with self._failures():
-            names = [entry.id for entry in self._client.models.list().data or []]
+            names = [str(entry.id) for entry in self._in_time(self._client.models.list).data or []]
         if len(names) != 1:
             offer = ", ".join(names[:8]) or "none"
             raise ServerError(f"Set the model to use; the server at {self._server} lists: {offer}.")
+        self.known_model = names[0]
         return names[0]
 
     def complete(
@@ -86,14 +91,16 @@ class ChatModel:
         content: Any = [_content(part) for part in parts] if has_images else "\n".join(texts)
         model = self.model
         with self._failures(has_images):
-            reply = self._client.chat.completions.create(
+            reply = self._in_time(
+                self._client.chat.completions.create,
                 model=model,
                 messages=[{"role": "user", "content": content}],
                 max_tokens=max_tokens,  # the one name for it that every server takes
                 temperature=0,
                 **extra,
             )
-        if not getattr(reply, "choices", None):  # an error sent with HTTP 200
+        choices = getattr(reply, "choices", None)
+        if not (choices and getattr(choices[0], "message", None)):  # an error sent with HTTP 200
             raise self._refusal(getattr(reply, "model_extra", reply), has_images)
         return reply
 
@@ -109,22 +116,43 @@ class ChatModel:
                 raise self._text_only("it ignored the images")
         self._sees_images = True
 
+    def _in_time(self, request: Callable[..., Any], **arguments: Any) -> Any:
+        """The client's own timeout is for each read, so a reply that trickles would never end."""
+        reply: Future[Any] = Future()
+
+        def send() -> None:
+            try:
+                reply.set_result(request(**arguments))
+            except Exception as error:
+                reply.set_exception(error)
+
+        threading.Thread(target=send, name="skyloupe-request", daemon=True).start()
+        return reply.result(self._timeout)
+
+    def _give_up_early(self, response: Any) -> None:
+        """The client would sleep for up to two minutes, if Retry-After asked it to."""
+        wait = response.headers.get("retry-after", "0")
+        if not wait.isdecimal() or int(wait) > min(_LONGEST_PAUSE, self._timeout / 2):
+            response.headers["x-should-retry"] = "false"
+
     @contextmanager
     def _failures(self, has_images: bool = False) -> Iterator[None]:
         try:
             yield
-        except openai.APITimeoutError as error:
+        except (openai.APITimeoutError, TimeoutError) as error:
             raise ServerError(
                 f"The model server at {self._server} is too slow: it timed out after "
                 f"{self._timeout:g} s. Raise the timeout setting to wait longer."
             ) from error
         except openai.APIConnectionError as error:
             raise ServerError(
-                f"Cannot reach the model server at {self._server}: "
+                f"Cannot reach the model server at {self._server}, or it hung up: "
                 f"{one_line(error.__cause__ or error)}. Is it running?"
             ) from error
         except openai.APIStatusError as error:
-            raise self._refusal(error.body, has_images, f" (HTTP {error.status_code})") from error
+            busy = ", too many requests" * (error.status_code == 429)
+            status = f" (HTTP {error.status_code}{busy})"
+            raise self._refusal(error.body, has_images, status) from error
         except (openai.APIError, ValueError, AttributeError) as error:
             raise ServerError(
                 f"The server at {self._server} did not reply as an OpenAI-compatible one does."

@@ -6,6 +6,7 @@ from pydantic import SecretStr
 
 from skyloupe.core.settings import BUILT_IN_MODEL, Settings
 from skyloupe.models.local_server import LocalServer
+from skyloupe.models.spec import revision
 
 if TYPE_CHECKING:
     from skyloupe.models.chat import ChatModel
@@ -40,6 +41,17 @@ class Chats:
             return self._client(url, settings.text_model, settings.text_api_key)
         key = settings.text_api_key or settings.api_key
         return self._client(url, settings.text_model or settings.model, key)
+
+    def names(self) -> dict[str, str]:
+        """By setting. A server that has only one model is not asked for its name here."""
+        if self.built_in:
+            local = self._local.model
+            model: str | None = f"{local}@{revision(local)}".removesuffix("@")
+        else:
+            model = self.multimodal().known_model
+        text = self.text()
+        names = {"model": model, "text_model": text and text.known_model}
+        return {role: name for role, name in names.items() if name}
 
     def close(self) -> None:
         while self._clients:

@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
 from itertools import islice
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -43,8 +44,8 @@ class Encoder:
         """How many pictures have been encoded."""
 
     @classmethod
-    def load(cls, settings: Settings) -> "Encoder":
-        """Load the configured encoder on the fastest runtime for this machine."""
+    def load(cls, settings: Settings, folder: Path) -> "Encoder":
+        """Load the configured encoder on the fastest runtime. `folder` keeps its conversion."""
         spec = EncoderSpec(name=settings.encoder, checkpoint=settings.checkpoint)
         if device := torch_device(settings):
             from skyloupe.models.torch_runtime import TorchRuntime
@@ -52,7 +53,7 @@ class Encoder:
             return cls(TorchRuntime(spec, device))
         from skyloupe.models.onnx_runtime import OnnxRuntime
 
-        return cls(OnnxRuntime(spec, settings.cache_dir))
+        return cls(OnnxRuntime(spec, folder))
 
     def images(self, pictures: Iterable[Pixels]) -> Iterator[Vectors]:
         """For each picture of `info.side` pixels: its own vector, then one for each patch.

@@ -34,9 +34,9 @@ class OnnxRuntime:
     # int8 scales are picked for each batch: alone, a tile's vector depends on that tile only.
     batch_size = 1
 
-    def __init__(self, spec: EncoderSpec, cache_dir: Path) -> None:
+    def __init__(self, spec: EncoderSpec, models_dir: Path) -> None:
         self._spec = spec
-        self._folder = converted(spec, ("text", "image"), cache_dir)
+        self._folder = converted(spec, ("text", "image"), models_dir)
         self.info = EncoderInfo.model_validate_json((self._folder / INFO).read_text())
         self.workers = usable_cores()
 
@@ -82,9 +82,9 @@ def usable_cores() -> int:
     return min(physical, allowed)
 
 
-def converted(spec: EncoderSpec, towers: tuple[str, ...], cache_dir: Path) -> Path:
+def converted(spec: EncoderSpec, towers: tuple[str, ...], models_dir: Path) -> Path:
     """The folder with a model's ONNX files. It appears whole or not at all."""
-    root = cache_dir / ("encoders" if "image" in towers else "segmenters")
+    root = models_dir / ("encoders" if "image" in towers else "segmenters")
     folder = root / xxhash.xxh3_64_hexdigest(
         repr((_EXPORT_VERSION, spec, spec.local_files())).encode()
     )
@@ -109,6 +109,8 @@ def _export(tower: str, spec: EncoderSpec, draft: Path) -> None:
     shutil.rmtree(draft)
     if result.returncode == REFUSED:
         raise ModelError(result.stdout.splitlines()[-1])
+    if "No space left" in result.stderr:
+        raise ModelError(f"Cannot convert {spec}: the disk that holds {draft.parent} is full.")
     log = draft.with_suffix(".log")
     log.write_text(result.stderr, encoding="utf-8")
     raise ModelError(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +42,7 @@ class Segmenter:
         """How many threads should call it at once."""
 
     @classmethod
-    def load(cls, settings: Settings) -> "Segmenter":
+    def load(cls, settings: Settings, folder: Path) -> "Segmenter":
         if device := torch_device(settings):
             from skyloupe.models.sam import TorchTower, load_sam
 
@@ -50,7 +51,7 @@ class Segmenter:
         from skyloupe.models import onnx_runtime as onnx
 
         spec = EncoderSpec(name=settings.segmenter)
-        folder = onnx.converted(spec, ("segmenter",), settings.cache_dir)
+        folder = onnx.converted(spec, ("segmenter",), folder)
         first, second = (onnx.open_session(folder / name) for name in (onnx.IMAGE, onnx.MASKS))
         return cls(partial(onnx.run, first), partial(onnx.run, second), onnx.usable_cores())
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import xxhash
 from pydantic import BaseModel
 
 
@@ -19,11 +20,22 @@ class EncoderSpec(BaseModel, frozen=True):
     def local_files(self) -> list[tuple[str, int, int]]:
         """Path, size and time of the files named, which may be replaced under the same name."""
         named = Path(self.checkpoint or self.name.removeprefix("local-dir:")).resolve()
-        files = sorted(named.iterdir()) if named.is_dir() else [named]
+        files = sorted(named.rglob("*")) if named.is_dir() else [named]
         return [(str(f), f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()]
 
     def __str__(self) -> str:
         return f"{self.name} ({self.checkpoint})" if self.checkpoint else self.name
+
+
+def revision(name: str) -> str:
+    """Which weights a transformers model's name stands for now. Empty before their download."""
+    if files := EncoderSpec(name=name).local_files():
+        return xxhash.xxh3_64_hexdigest(repr(files).encode())
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    # The hub's own lookup takes a tenth of a second to import.
+    commit = Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "refs", "main")
+    return commit.read_text()[:12] if commit.is_file() else ""
 
 
 class EncoderInfo(BaseModel, frozen=True):

@@ -70,7 +70,7 @@ def load_towers(spec: EncoderSpec) -> Towers:
         load = _from_open_clip if spec.is_open_clip else _from_transformers
         model, image, text, side = load(spec)
     digest = xxhash.xxh3_64()
-    for weights in (*image.parameters(), *text.parameters()):
+    for weights in (*image.parameters(), *text.parameters(), image.mean, image.std):
         digest.update(weights.detach().flatten()[:4096].float().numpy().tobytes())
     scale = model.logit_scale.exp().item()
     info = EncoderInfo(name=str(spec), weights=digest.hexdigest(), side=side, logit_scale=scale)

@@ -6,10 +6,15 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+import shapely
+
 from skyloupe.core.geometry import Box
+from skyloupe.core.lazy import loaded_once
 from skyloupe.core.progress import report
 from skyloupe.imagery.raster import Raster
 from skyloupe.models.encoder import Encoder, quiet_blas
+from skyloupe.stores.cache import Hold
 from skyloupe.stores.database import Database
 from skyloupe.stores.token_grid import TokenGrid
 
@@ -19,7 +24,6 @@ _CHUNK = 64  # windows read, encoded and saved together: the most that a kill ca
 _IN_MEMORY = 1024  # windows, about 32 MB
 _PAGE_BYTES = 4096
 _SCHEMA = """
-CREATE TABLE IF NOT EXISTS encoder (key TEXT PRIMARY KEY, name TEXT) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS windows (box TEXT PRIMARY KEY, is_tile INTEGER, grid BLOB);
 CREATE INDEX IF NOT EXISTS eviction ON windows (is_tile)
 """
@@ -33,23 +37,26 @@ class ImageIndex:
     """
 
     def __init__(
-        self, raster: Raster, encoder: Encoder, levels: list[list[Box]], cache_dir: Path
+        self, raster: Raster, encoder: Encoder, levels: list[list[Box]], hold: Hold
     ) -> None:
-        self.raster, self.encoder = raster, encoder
+        self.raster, self.encoder, self._hold = raster, encoder, hold
         self.levels = levels
-        """The pyramid's tiles, finest first."""
+        """The pyramid's tiles that have any data, finest first."""
         self._tiles = frozenset(chain(*levels))
         self._recent: OrderedDict[Box, TokenGrid] = OrderedDict()
         self._lock = threading.Lock()
-        name = f"{raster.fingerprint}-{encoder.info.key}-v{FORMAT_VERSION}.sqlite"
-        self._database = Database(cache_dir / "indexes" / name, _SCHEMA, FORMAT_VERSION)
-        with self._database.transaction() as connection:
-            record = encoder.info.key, encoder.info.name
-            connection.execute("INSERT OR IGNORE INTO encoder VALUES (?, ?)", record)
+        # Georeferencing can change the shape in which the same pixels are seen.
+        shape = "{}x{}-{}".format(*raster.bounds[2:], raster.orientation)
+        path = hold.folder / f"index-{encoder.info.key}-{shape}.sqlite"
+        self._database = Database(path, _SCHEMA, FORMAT_VERSION, disposable=True)
 
     @property
     def path(self) -> Path:
         return self._database.path
+
+    def tiles_on(self, box: Box, level: int) -> list[Box]:
+        touching = sorted(self._trees[level].query(shapely.box(*box)))
+        return [tile for n in touching if (tile := self.levels[level][n]).overlap(box)]
 
     def grids(self, windows: Sequence[Box], message: str = "Encoding") -> Iterator[TokenGrid]:
         """The grid of each window, in order. Each is the same whether stored or fresh."""
@@ -58,13 +65,16 @@ class ImageIndex:
             # Threads that want the same window wait here, and then find it stored.
             with self._lock:
                 found = self._fetch(chunk)
-                # From the top down, which is the only way that JPEG and PNG decode.
-                missing = sorted(set(chunk) - found.keys(), key=lambda box: (box.y1, box))
+                missing = [window for window in dict.fromkeys(chunk) if window not in found]
                 found |= self._encode(missing, message, start + len(found), len(windows))
                 self._recent.update(found)
                 while len(self._recent) > _IN_MEMORY:
                     self._recent.popitem(last=False)
             yield from (found[window] for window in chunk)
+
+    @loaded_once
+    def _trees(self) -> list[shapely.STRtree]:
+        return [shapely.STRtree(shapely.box(*np.transpose(tiles))) for tiles in self.levels]
 
     def _fetch(self, windows: Sequence[Box]) -> dict[Box, TokenGrid]:
         found = {window: self._recent[window] for window in windows if window in self._recent}

@@ -5,10 +5,10 @@ the points in Qdrant are derived from it, for each encoder apart, when first nee
 """
 
 import io
-import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import xxhash
@@ -19,12 +19,14 @@ from skyloupe.core.settings import Settings
 from skyloupe.formats.examples import Example, Kind
 from skyloupe.imagery.raster import Raster
 from skyloupe.imagery.rendering import Pixels
+from skyloupe.imagery.source import Source
 from skyloupe.models.encoder import Encoder, Vectors
-from skyloupe.models.sentences import SentenceEncoder
 from skyloupe.stores.database import Database
 from skyloupe.stores.qdrant import TextSearch
+from skyloupe.stores.texts import TextVectors
 
 FORMAT_VERSION = 1
+MAX_EXAMPLE_PIXELS = 100 * 10**6
 _KEPT_PX = 448  # the longer side of a kept picture: enough for any common encoder
 _MAX_MATCHES = 64
 _SCHEMA = """
@@ -47,23 +49,31 @@ class Added:
 
 
 class Library:
-    def __init__(self, settings: Settings, sentences: SentenceEncoder) -> None:
+    def __init__(self, settings: Settings, sentences: TextVectors) -> None:
         self._database = Database(settings.library_dir / "library.sqlite", _SCHEMA, FORMAT_VERSION)
-        self._search = TextSearch(settings, sentences, settings.library_dir / "qdrant")
+        self._bands = settings.bands
         with self._database.transaction() as connection:
             (name,) = connection.execute("SELECT id FROM library").fetchone()
-        # Libraries may share a server, and two sentence models' vectors must never meet.
-        model = xxhash.xxh32_hexdigest(settings.sentence_model.encode())
-        self._collection = f"skyloupe-{name}-{model}-{{}}s".format
+        # Libraries may share a server.
+        self._searches = {
+            kind: TextSearch(settings, sentences, f"{name}-{kind}s") for kind in get_args(Kind)
+        }
 
     def add(self, examples: Sequence[Example], encoder: Encoder) -> Added:
         """Add all of the examples or, if one cannot be read, none. Adding twice adds nothing."""
         paths = list(dict.fromkeys(example.image for example in examples))
         ids: dict[Path, str] = {}
         with self._database.transaction() as connection:
+            # Reading is slow, and until this table is copied other processes can still write.
+            connection.execute("CREATE TEMP TABLE arrivals (id, source, jpeg)")
             for path in paths:
-                ids[path] = _keep_picture(connection, path)
+                ids[path], jpeg = _picture(path, self._bands)
+                row = ids[path], path.name, jpeg
+                connection.execute("INSERT INTO arrivals VALUES (?, ?, ?)", row)
                 report("Reading examples", len(ids), len(paths))
+            connection.commit()
+            connection.execute("BEGIN IMMEDIATE")
+            connection.execute("INSERT OR IGNORE INTO pictures SELECT * FROM arrivals")
             rows = {(example.kind, example.text, ids[example.image]) for example in examples}
             new = connection.executemany(
                 "INSERT OR IGNORE INTO texts VALUES (?, ?, ?)", rows
@@ -91,7 +101,7 @@ class Library:
         """Labels or captions close in meaning to `phrase`, with their cosines, closest first."""
         if not self._publish(kind):
             return []
-        return self._search.nearest(self._collection(kind), phrase, min_cosine, _MAX_MATCHES)
+        return self._searches[kind].nearest(phrase, min_cosine, _MAX_MATCHES)
 
     def vectors(self, kind: Kind, texts: Sequence[str], encoder: Encoder) -> Vectors:
         """The vectors, by this encoder, of the pictures filed under any of `texts`."""
@@ -126,18 +136,19 @@ class Library:
 
     def _publish(self, kind: Kind) -> bool:
         """Bring Qdrant up to date, and say whether there is anything to search."""
-        texts = list(self.counts(kind))
-        if texts and self._search.count(self._collection(kind)) < len(texts):
-            report(f"Filing {len(texts)} {kind}s")
-            self._search.add(self._collection(kind), texts)
+        if texts := list(self.counts(kind)):
+            self._searches[kind].publish(texts)
         return bool(texts)
 
 
-def _keep_picture(connection: sqlite3.Connection, path: Path) -> str:
-    with Raster(path) as raster:
-        pixels = raster.view(raster.bounds, int(min(raster.bounds.longer_side, _KEPT_PX)))
-    picture, file = xxhash.xxh3_128_hexdigest(pixels.tobytes()), io.BytesIO()
+def _picture(path: Path, bands: Sequence[int] | None) -> tuple[str, bytes]:
+    """An example's id, and the JPEG to keep."""
+    source = Source(path)
+    if source.width * source.height > MAX_EXAMPLE_PIXELS:
+        limit = f"{MAX_EXAMPLE_PIXELS // 10**6} megapixels"
+        raise source.file.error(f"an example may have {limit}; crop it to the thing")
+    raster = Raster(source, bands=bands).squared()
+    pixels = raster.view(raster.bounds, int(min(raster.bounds.longer_side, _KEPT_PX)))
+    file = io.BytesIO()
     Image.fromarray(pixels).save(file, "JPEG", quality=95, subsampling=0)
-    row = picture, path.name, file.getvalue()
-    connection.execute("INSERT OR IGNORE INTO pictures VALUES (?, ?, ?)", row)
-    return picture
+    return xxhash.xxh3_128_hexdigest(pixels.tobytes()), file.getvalue()

@@ -1,37 +1,23 @@
-"""What has been detected in images, kept so that a further question costs no model pass."""
+"""What has been detected in an image, kept so that a further question costs no model pass."""
 
-from pathlib import Path
+from collections.abc import Callable
 
 import xxhash
 
-from skyloupe.imagery.raster import Raster
-from skyloupe.stores.database import Database
-
-FORMAT_VERSION = 1
-_SCHEMA = "CREATE TABLE IF NOT EXISTS results (key TEXT PRIMARY KEY, json TEXT)"
+from skyloupe.stores.database import Shelf
 
 
 class ObjectStore:
-    """`basis` is everything besides the image that the results depend on."""
+    def __init__(self, shelf: Shelf, basis: Callable[[], object]) -> None:
+        """`basis` gives everything besides the image that the results depend on. It is asked
+        each time, as a model's revision is not known before it has been downloaded."""
+        self._shelf, self._basis, self.path = shelf, basis, shelf.path
 
-    def __init__(self, raster: Raster, basis: object, cache_dir: Path) -> None:
-        self._basis = basis
-        path = cache_dir / "objects" / f"{raster.fingerprint}-v{FORMAT_VERSION}.sqlite"
-        self._database = Database(path, _SCHEMA, FORMAT_VERSION)
+    def get(self, *asked: object) -> bytes | None:
+        return self._shelf.get(self._key(asked))
 
-    @property
-    def path(self) -> Path:
-        return self._database.path
-
-    def get(self, *asked: object) -> str | None:
-        with self._database.transaction() as connection:
-            rows = connection.execute("SELECT json FROM results WHERE key = ?", (self._key(asked),))
-            return next((text for (text,) in rows), None)
-
-    def put(self, text: str, *asked: object) -> None:
-        with self._database.transaction() as connection:
-            row = self._key(asked), text
-            connection.execute("INSERT OR REPLACE INTO results VALUES (?, ?)", row)
+    def put(self, json: str, *asked: object) -> None:
+        self._shelf.put({self._key(asked): json.encode()})
 
     def _key(self, asked: object) -> str:
-        return xxhash.xxh3_128_hexdigest(repr((self._basis, asked)).encode())
+        return xxhash.xxh3_128_hexdigest(repr((self._basis(), asked)).encode())

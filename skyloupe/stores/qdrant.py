@@ -4,14 +4,11 @@ import threading
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
-
-from filelock import FileLock
 
 from skyloupe.core.errors import ServerError, one_line
 from skyloupe.core.settings import Settings
-from skyloupe.models.sentences import SentenceEncoder
+from skyloupe.stores.texts import TextVectors
 
 if TYPE_CHECKING:
     from qdrant_client import QdrantClient, models
@@ -20,28 +17,32 @@ _BATCH = 256  # points a request; a server refuses bodies over 32 MB
 
 
 class TextSearch:
-    """One point for each distinct text in a collection, or in a `group` within one."""
+    """One point for each distinct text in a collection, or in a `group` within one.
 
-    def __init__(self, settings: Settings, sentences: SentenceEncoder, folder: Path) -> None:
-        """`folder` holds the points unless the settings name a server."""
-        self._settings, self._sentences, self._folder = settings, sentences, folder
+    Embedded Qdrant is kept in memory, and filled from the stored vectors. On disk it would lock
+    its folder against other processes, pickle its points, and not survive a kill.
+    """
+
+    def __init__(self, settings: Settings, sentences: TextVectors, name: str) -> None:
+        self._settings, self._sentences, self._name = settings, sentences, name
+        self._embedded: QdrantClient | None = None
         self._lock = threading.Lock()
 
-    def count(self, collection: str, group: str | None = None) -> int:
-        with self._client() as client:
-            exists = client.collection_exists(collection)
-            return client.count(collection, _only(group)).count if exists else 0
-
-    def add(self, collection: str, texts: Sequence[str], group: str | None = None) -> None:
+    def publish(self, texts: Sequence[str], group: str | None = None) -> None:
+        """Make sure that these, which are all of the texts, can be found."""
         from qdrant_client import models
 
+        with self._client() as client:
+            exists = client.collection_exists(self._collection)
+            if exists and client.count(self._collection, _only(group)).count >= len(texts):
+                return
         vectors = self._sentences(texts)
         with self._client() as client:
-            if not client.collection_exists(collection):
+            if not client.collection_exists(self._collection):
                 shape = models.VectorParams(size=vectors.shape[1], distance=models.Distance.COSINE)
-                client.create_collection(collection, shape)
+                client.create_collection(self._collection, shape)
             client.upload_collection(
-                collection,
+                self._collection,
                 vectors,
                 payload=[{"text": text, "group": group} for text in texts],
                 ids=[str(uuid.uuid5(uuid.NAMESPACE_OID, (group or "") + text)) for text in texts],
@@ -50,19 +51,23 @@ class TextSearch:
             )
 
     def nearest(
-        self, collection: str, text: str, min_cosine: float, limit: int, group: str | None = None
+        self, text: str, min_cosine: float, limit: int, group: str | None = None
     ) -> list[tuple[str, float]]:
         """Stored texts and their cosines with `text`, closest first."""
         vector = self._sentences([text])[0]
         with self._client() as client:
             found = client.query_points(
-                collection,
+                self._collection,
                 vector,
                 query_filter=_only(group),
                 limit=limit,
                 score_threshold=min_cosine,
             )
         return [(point.payload["text"], point.score) for point in found.points if point.payload]
+
+    @property
+    def _collection(self) -> str:
+        return f"skyloupe-{self._name}-{self._sentences.key()}"
 
     @contextmanager
     def _client(self) -> Iterator["QdrantClient"]:
@@ -71,11 +76,9 @@ class TextSearch:
 
         settings = self._settings
         if not settings.qdrant_url:
-            # Embedded Qdrant takes one client to a folder and is not thread-safe: use it in turns.
-            folder = self._folder
-            with self._lock, FileLock(f"{folder}.lock"):  # noqa: SIM117
-                with closing(QdrantClient(path=str(folder))) as client:
-                    yield client
+            with self._lock:  # it is not thread-safe
+                self._embedded = self._embedded or QdrantClient(":memory:")
+                yield self._embedded
             return
         key = settings.qdrant_api_key and settings.qdrant_api_key.get_secret_value()
         try:

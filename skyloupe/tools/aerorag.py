@@ -18,15 +18,9 @@ def retrieve_chunks(kit: Toolkit, scene: Scene, question: str, top_k: int) -> di
     if not categories:
         return {}
     group = xxhash.xxh3_64_hexdigest("\n".join(categories).encode())
-    model = xxhash.xxh32_hexdigest(kit.settings.sentence_model.encode())
-    # Embedded Qdrant reads its whole folder as it opens, so each scene gets its own.
-    store = TextSearch(kit.settings, kit.sentences, kit.settings.cache_dir / "chunks" / group)
-    collection = f"skyloupe-chunks-{model}"
-    if store.count(collection, group) < len(categories):
-        store.add(collection, [*categories], group)
-    return {
-        categories[text]: text for text, _ in store.nearest(collection, question, -1, top_k, group)
-    }
+    store = TextSearch(kit.settings, kit.sentences, "chunks")
+    store.publish([*categories], group)
+    return {categories[text]: text for text, _ in store.nearest(question, -1, top_k, group)}
 
 
 def paper_prompt(question: str, plan: Plan, retrieved: dict[str, str]) -> str:

@@ -45,15 +45,18 @@ def fixed_grid(bounds: Box, side: int = 448) -> list[Box]:
     return _windows(spans(int(bounds.width)), spans(int(bounds.height)))
 
 
+def even_grid(bounds: Box, columns: int, rows: int) -> list[Box]:
+    """Parts of equal size, to the pixel, that do not overlap."""
+
+    def spans(start: float, length: float, count: int) -> list[tuple[int, int]]:
+        return list(pairwise(sorted({round(start + length * n / count) for n in range(count + 1)})))
+
+    return _windows(spans(bounds.x1, bounds.width, columns), spans(bounds.y1, bounds.height, rows))
+
+
 def cascade_grid(bounds: Box, levels: int = 10) -> list[Box]:
     """ImageRAG's default: the 1 x 1, 2 x 2, ... 10 x 10 grids, 385 patches in all."""
-
-    def spans(length: float, count: int) -> list[tuple[int, int]]:
-        return list(pairwise(sorted({round(length * n / count) for n in range(count + 1)})))
-
-    grids = (
-        _windows(spans(bounds.width, n), spans(bounds.height, n)) for n in range(1, levels + 1)
-    )
+    grids = (even_grid(bounds, n, n) for n in range(1, levels + 1))
     return list(dict.fromkeys(patch for grid in grids for patch in grid))
 
 

@@ -2,6 +2,9 @@
 
 from math import hypot, sqrt
 
+import numpy as np
+import shapely
+
 from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Anchor
 from skyloupe.core.regions import Region, bearing_vector
@@ -10,6 +13,7 @@ from skyloupe.imagery.raster import Raster
 Vector = tuple[float, float]
 
 NEAR = 1.0  # edge to edge, in lengths of the larger of the two things
+_GRID_NORTH = 0.06  # a sine: a UTM grid leans up to 3 degrees, and its halves are still the image's
 
 
 def as_viewed(region: Region, raster: Raster) -> Region:
@@ -21,6 +25,25 @@ def as_viewed(region: Region, raster: Raster) -> Region:
     east, south = region.across or 0, region.down or 0
     turned = Region.towards(*(east * axis[0] + south * axis[1] for axis in (right, down)))
     return turned.model_copy(update={"depth": region.depth})
+
+
+def region_shape(raster: Raster, region: Region, loosely: bool = False) -> shapely.Polygon:
+    """A region in pixels. In a rotated image, "the north half" is cut off along a true east."""
+    fractions = region.search_box if loosely else region.box
+    if not (region.compass and raster.georeference):
+        return shapely.box(*raster.bounds.part(fractions))
+    axes = raster.axes / np.linalg.norm(raster.axes, axis=1, keepdims=True)
+    axes = np.where(np.abs(axes) < _GRID_NORTH, 0, axes)
+    on_ground = np.array(raster.bounds.corners) @ axes
+    part = Box(*on_ground.min(0), *on_ground.max(0)).part(fractions)
+    return shapely.Polygon((np.array(part.corners) @ np.linalg.inv(axes)).round(6))
+
+
+def region_box(raster: Raster, region: Region | None, loosely: bool = False) -> Box:
+    """The box about the part of a region that is in the image."""
+    whole = shapely.box(*raster.bounds)
+    part = region_shape(raster, region, loosely) & whole if region else whole
+    return Box(*part.bounds) if part.area else raster.bounds
 
 
 def heading(raster: Raster, start: Vector, end: Vector, compass: bool) -> Vector:

@@ -1,5 +1,6 @@
 """What to look for, as vectors, and how strongly a window shows it."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +9,13 @@ from scipy.ndimage import gaussian_filter
 
 from skyloupe.core.geometry import Box
 from skyloupe.models.encoder import Vectors
-from skyloupe.stores.token_grid import TokenGrid
+from skyloupe.stores.index import ImageIndex
 from skyloupe.tools.spots import View
 
 # In patches. A transformer parks whole-picture summaries in lone background patches; a real
 # object lights up its neighbours too.
 SMOOTHING = 0.7
+_NODATA_HEAT = -8  # log-odds
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,13 @@ class Query:
     offset: float = 0.0
     """Taken from the target's cosine."""
 
-    def view(self, window: Box, grid: TokenGrid) -> View:
-        vectors = np.vstack([self.target, self.rivals])
-        heat = gaussian_filter(self._log_odds(grid.similarity(vectors)), SMOOTHING)
-        return View(window, heat, float(self.log_odds(grid.pooled)))
+    def views(self, index: ImageIndex, windows: Sequence[Box], message: str) -> Iterator[View]:
+        vectors, coverage = np.vstack([self.target, self.rivals]), index.raster.coverage
+        for window, grid in zip(windows, index.grids(windows, message), strict=True):
+            heat = gaussian_filter(self._log_odds(grid.similarity(vectors)), SMOOTHING)
+            if not coverage.is_full:
+                heat[~coverage.patches(window, len(heat))] = min(heat.min(), _NODATA_HEAT)
+            yield View(window, heat, float(self.log_odds(grid.pooled)))
 
     def log_odds(self, pictures: NDArray[np.floating]) -> Vectors:
         """For the vectors of pictures, or of parts of them."""

@@ -13,7 +13,7 @@ from skyloupe.imagery.raster import Raster
 from skyloupe.models.encoder import unit
 from skyloupe.stores.index import ImageIndex
 from skyloupe.tools.library_lookup import Match, proxy_vector
-from skyloupe.tools.places import as_viewed, is_placed
+from skyloupe.tools.places import is_placed, region_box, region_shape
 from skyloupe.tools.query import Query
 from skyloupe.tools.search import Scope, search
 from skyloupe.tools.toolkit import Toolkit
@@ -26,13 +26,7 @@ _BACKGROUND_TILES = 12
 
 def search_areas(raster: Raster, plan: Plan) -> list[Box]:
     """Where to look first for each of `plan.sought`."""
-    regions = [thing.region and as_viewed(thing.region, raster) for thing in plan.sought]
-    return [
-        raster.bounds.part(region.box if _filters(plan) else region.search_box)
-        if region
-        else raster.bounds
-        for region in regions
-    ]
+    return [region_box(raster, thing.region, not _filters(plan)) for thing in plan.sought]
 
 
 def text_image_retrieval(kit: Toolkit, image: str, plan: Plan, areas: list[Box]) -> list[Search]:
@@ -95,6 +89,9 @@ def _find(
         scope = Scope(
             area=results[thing].area,
             slack=0 if _filters(plan) else _SLACK * bounds.longer_side,
+            shape=region_shape(index.raster, thing.region)
+            if _filters(plan) and thing.region
+            else None,
             well_placed=_placement(index.raster, plan, thing, results),
             colours=colours_named(" ".join(thing.attributes)),
             closer=closer,

@@ -6,8 +6,10 @@ already holds, so an answer is the same cold or warm.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
+import shapely
 from scipy.special import expit
 
 from skyloupe.core.findings import ABSENT, Finding, Search
@@ -20,7 +22,7 @@ from skyloupe.tools.spots import Spot, View, hot_spots
 
 _SURVEY_TILES = 48  # finer levels join the first pass while it stays this small
 _CLOSER_TILES = 24, 200  # full resolution gets at least the first, and tops up to the second
-_CHECKS = 5  # candidates checked on crops after each pass
+_CHECKS, _PIXELS_CHECKED = 5, 50e6  # after each pass, so many crops for so much ground
 _CROP_ZOOM, _CONTEXT_ZOOM = 2, 1.8
 _MIN_CROP = 0.43  # of the encoder's input: a smaller crop is mostly blur
 _PLACE_BONUS = 4  # log-odds, for a candidate that lies where the question says
@@ -39,6 +41,8 @@ class Scope:
     area: Box
     slack: float = 0
     """How far outside `area` a match's centre may lie, in pixels."""
+    shape: shapely.Geometry | None = None
+    """If only a part of `area` will do."""
     well_placed: Callable[[Box], bool] = lambda box: True
     colours: Sequence[str] = ()
     closer: bool = False
@@ -46,6 +50,8 @@ class Scope:
 
 
 def search(index: ImageIndex, query: Query, scope: Scope) -> Search:
+    if not all(index.tiles_on(scope.area, level) for level in range(len(index.levels))):
+        return Search(area=scope.area)
     searcher = _Searcher(index, query, scope)
     for tiles in searcher.passes():
         searcher.scan(tiles)
@@ -55,12 +61,12 @@ def search(index: ImageIndex, query: Query, scope: Scope) -> Search:
     return searcher.result()
 
 
-def confidence(score: float, searched: Box) -> float:
+def confidence(score: float, pixels_searched: float) -> float:
     """The chance that a checked place shows the thing. docs/accuracy.md says how it was fitted.
 
     The more ground is searched, the better its best look-alike, so the bar rises with the area.
     """
-    megapixels = min(max(searched.area / 1e6, 6), 50)
+    megapixels = min(max(pixels_searched / 1e6, 6), 50)
     return float(expit(1.2 * (score + 3.3 - 0.6 * np.log(megapixels))))
 
 
@@ -68,9 +74,9 @@ class _Searcher:
     def __init__(self, index: ImageIndex, query: Query, scope: Scope) -> None:
         self._index, self._query, self._scope = index, query, scope
         self._bounds = index.raster.bounds
-        self._levels = [
-            [tile for tile in level if tile.overlap(scope.area)] for level in index.levels
-        ]
+        self._levels = [index.tiles_on(scope.area, n) for n in range(len(index.levels))]
+        seen = scope.area.area * index.raster.coverage.share(scope.area)
+        self._seen, self._checks = seen, _CHECKS * ceil(seen / _PIXELS_CHECKED)
         self._views: dict[Box, View] = {}
         self._candidates: list[Spot] = []
         self._checked: list[Spot] = []
@@ -84,14 +90,14 @@ class _Searcher:
             survey = survey + fine.pop()
         yield survey
         if len(fine) == 2:
-            half_resolution = self._hottest_first(fine.pop())
+            half_resolution = self._hottest_first(1)
             first = max(len(half_resolution) // 4, _SURVEY_TILES // 2)
             yield half_resolution[:first]
             yield half_resolution[first:]
         if fine and self._scope.closer:
             least, total = _CLOSER_TILES
             coarser = sum(len(level) for level in self._levels[1:])
-            yield self._hottest_first(fine[0])[: max(least, total - coarser, coarser // 8)]
+            yield self._hottest_first(0)[: max(least, total - coarser, coarser // 8)]
 
     def scan(self, tiles: list[Box]) -> None:
         for view in self._look(tiles, f"Searching for {self._query.label}"):
@@ -102,7 +108,7 @@ class _Searcher:
         """Look at the best unchecked candidates again: as a crop, then with more context."""
         batch: list[Spot] = []
         for spot in self._candidates:
-            if len(batch) == _CHECKS:
+            if len(batch) >= self._checks:
                 break
             # A finer view that shows a place much more clearly earns it another check.
             bar = self._promise(spot) - _RECHECK_GAIN
@@ -135,7 +141,7 @@ class _Searcher:
             box = finding.box
             if all(box.overlap(f.box) <= min(box.area, f.box.area) / 2 for f in findings):
                 findings.append(finding)
-        finest = next(level for level in self._levels if self._views.keys() >= set(level))
+        finest = next(level for level in self._levels if self._views.keys() >= {*level})
         return Search(
             findings=findings,
             area=self._scope.area,
@@ -144,7 +150,7 @@ class _Searcher:
 
     def _keep(self, score: float, spot: Spot) -> None:
         scope, box, shape = self._scope, spot.box.rounded(), None
-        chance = confidence(score, scope.area)
+        chance = confidence(score, self._seen)
         if chance >= ABSENT:
             traced = self._trace(spot)
             box, shape = traced.box, traced.shape
@@ -166,8 +172,7 @@ class _Searcher:
         return figure if close.whole > wide.whole - _FIGURE_ALLOWANCE else whole
 
     def _look(self, windows: list[Box], message: str) -> list[View]:
-        for window, grid in zip(windows, self._index.grids(windows, message), strict=True):
-            self._views[window] = self._query.view(window, grid)
+        self._views |= {v.window: v for v in self._query.views(self._index, windows, message)}
         return [self._views[window] for window in windows]
 
     def _recentred(self, spots_and_sides: list[tuple[Spot, float]]) -> list[Spot]:
@@ -175,22 +180,25 @@ class _Searcher:
         return [hot_spots(view)[0] for view in self._look(windows, "Checking candidates")]
 
     def _in_scope(self, box: Box) -> bool:
-        return self._scope.area.grown(self._scope.slack).holds(box.centre)
+        scope, centre = self._scope, box.centre
+        return (
+            scope.area.grown(scope.slack).holds(centre)
+            and (scope.shape is None or shapely.intersects_xy(scope.shape, *centre))
+            and self._index.raster.coverage.holds(centre)
+        )
 
     def _promise(self, spot: Spot) -> float:
         return spot.peak + 0.6 * spot.view.whole + _PLACE_BONUS * self._scope.well_placed(spot.box)
 
-    def _hottest_first(self, tiles: list[Box]) -> list[Box]:
+    def _hottest_first(self, level: int) -> list[Box]:
         """Order a level by the heat that the level above it found in each tile."""
-        above = self._levels[self._levels.index(tiles) + 1]
-        corners = np.array(above)
 
         def heat(tile: Box) -> float:
-            touching = ((corners[:, :2] < tile[2:]) & (corners[:, 2:] > tile[:2])).all(1)
-            peaks = (self._views[above[n]].peak_in(tile) for n in np.flatnonzero(touching))
-            return max(peaks, default=-np.inf) + _PLACE_BONUS * self._scope.well_placed(tile)
+            above = filter(None, map(self._views.get, self._index.tiles_on(tile, level + 1)))
+            peak = max((view.peak_in(tile) for view in above), default=-np.inf)
+            return peak + _PLACE_BONUS * self._scope.well_placed(tile)
 
-        return sorted(tiles, key=heat, reverse=True)
+        return sorted(self._levels[level], key=heat, reverse=True)
 
 
 def _score(candidate: Spot, *crops: Spot) -> float:

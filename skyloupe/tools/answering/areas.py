@@ -35,7 +35,9 @@ def check_areas(
     if each and (plan.intent == "inventory" or not is_geometric(plan)):
         raise InputError("For each area, ask whether, where, how many or how large.")
     if not any(_seen_share(raster, area.pixels) for area in areas):
-        raise InputError(f"None of the areas overlaps {raster.path}. Is their CRS right?")
+        raise InputError(
+            f"None of the areas overlaps the data in {raster.name}. Is their CRS right?"
+        )
 
 
 def name_the_area(answer: Answer, areas: Sequence[Area]) -> None:
@@ -56,8 +58,12 @@ def own_up_to_unseen(answer: Answer, raster: Raster, polygon: shapely.Geometry) 
 
 
 def _seen_share(raster: Raster, polygon: shapely.Geometry) -> float:
-    seen: float = polygon.intersection(shapely.box(*raster.bounds)).area
-    return seen and seen / float(polygon.area)
+    if not polygon.area:
+        return 0
+    # Cutting the outline down first is quick, and it may have a million corners.
+    nearby = shapely.clip_by_rect(raster.coverage.outline, *polygon.bounds)
+    seen: float = polygon.intersection(shapely.make_valid(nearby)).area
+    return seen / float(polygon.area)
 
 
 def answer_each(outcome: Outcome, selector: Selector, areas: Sequence[Area]) -> Answer:

@@ -16,7 +16,7 @@ from skyloupe.prompts import prompt
 from skyloupe.tools.answering.choices import affirmed, as_bool, bare, chosen_in, lettered
 from skyloupe.tools.answering.geometry import missing, qualified
 from skyloupe.tools.answering.outcome import Outcome
-from skyloupe.tools.places import as_viewed
+from skyloupe.tools.places import region_box
 from skyloupe.tools.planning.numbers import as_number
 from skyloupe.tools.toolkit import Toolkit
 
@@ -64,7 +64,7 @@ def answer_from_outcome(kit: Toolkit, question: str, outcome: Outcome) -> Answer
     most = len(found) if kit.chats.built_in else len(evidence)
     crops = [(cue.label, _with_context(cue.box, raster.bounds)) for cue in evidence[:most]]
     if plan.region and not crops:
-        crops = [("part asked about", raster.bounds.part(as_viewed(plan.region, raster).box))]
+        crops = [("part asked about", region_box(raster, plan.region))]
     colours = {
         thing.name: best.shape.colours
         for thing, best in found.items()

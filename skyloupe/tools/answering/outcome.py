@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import shapely
+
 from skyloupe.core.answer import Answer, Evidence
 from skyloupe.core.findings import ABSENT, CONFIDENT, Census, Finding, Search
 from skyloupe.core.geometry import Box
@@ -10,10 +12,12 @@ from skyloupe.core.plan import Plan, Target
 from skyloupe.core.regions import Region
 from skyloupe.imagery.colour import COLOUR_TERMS
 from skyloupe.imagery.raster import Raster
-from skyloupe.tools.places import is_placed
+from skyloupe.tools.places import is_placed, region_shape
 from skyloupe.tools.planning.words import plural
 from skyloupe.tools.scene.layout import Layout
 from skyloupe.tools.scene.selection import MEASURED_WORDS
+
+_BLANK = 0.01  # of a region; the edge of the data is known only roughly
 
 
 @dataclass(frozen=True)
@@ -115,6 +119,11 @@ class Outcome:
             self._too_coarse(answer, unseen)
         elif any(not self.best(anchor.target) for anchor in plan.conditions) and plan.needs_objects:
             answer.doubt()
+        if blank := [thing for thing in plan.essential if self._is_blank(thing)]:
+            where = blank[0].region and blank[0].region.words
+            answer.text = f"The {where} of the image has no data, so this cannot be told."
+            answer.value, answer.range, answer.evidence = None, None, []
+            answer.doubt()
         censuses = [one for one in self.searches.values() if isinstance(one, Census)]
         if any(census.rough for census in censuses) and self.plan.intent not in (
             "locate",
@@ -138,6 +147,13 @@ class Outcome:
     def _evidence(self, found: list[tuple[Target, Finding]]) -> list[Evidence]:
         layout = Layout(self.raster, [finding for _, finding in found])
         return layout.evidence([self.label(*pair) for pair in found])
+
+    def _is_blank(self, thing: Target) -> bool:
+        """Whether nothing was found because all of its region is nodata."""
+        if not thing.region or self.best(thing) or self.raster.coverage.is_full:
+            return False
+        region = region_shape(self.raster, thing.region) & shapely.box(*self.raster.bounds)
+        return bool((region & self.raster.coverage.outline).area < _BLANK * region.area)
 
     def _too_coarse(self, answer: Answer, things: list[Target]) -> None:
         names = " or ".join(plural(thing.name) for thing in things)
@@ -166,7 +182,7 @@ class Outcome:
                 notes.append(f"No single {thing.name} could be outlined, so its extent is rough.")
         area = "the whole image"
         if search.area != self.raster.bounds:
-            area = "pixels [{}, {}, {}, {}]".format(*search.area.rounded())
+            area = "pixels [{}, {}, {}, {}]".format(*self.raster.as_viewed(search.area).rounded())
         scale = search.pixels_per_sample
         resolution = "full resolution" if scale == 1 else f"1/{scale:.2g} resolution"
         closer = "" if scale == 1 else ", and the likeliest places more closely"

@@ -86,7 +86,8 @@ class Detector:
         side = round(min(max(wanted, _MIN_TILE_PX), self._bounds.longer_side))
         # The finest level is too dear to survey everywhere.
         level = self._heat.level_for(max(5 * size, 2 * self._index.encoder.info.side))
-        self._sweep(self._grid(area, side), level)
+        if tiles := self._grid(area, side):
+            self._sweep(tiles, level)
 
         objects = self._above(_HOPEFUL)
         seen = self.pool.column("size")[objects] * SIDE / side
@@ -164,7 +165,8 @@ class Detector:
         sides = [int(min(side * stretch, bounds.width, bounds.height)) for stretch in _STRETCHES]
         padded = Box.hull([area.grown(_OVERLAP * side), area.square(sides[-1], bounds)])
         grids = [overlapping_tiles(padded.clipped(bounds), one, _OVERLAP) for one in sides]
-        return min(grids, key=len) if len(grids[0]) <= _FEW_TILES else grids[0]
+        grid = min(grids, key=len) if len(grids[0]) <= _FEW_TILES else grids[0]
+        return [*compress(grid, self._index.raster.coverage.shares([*map(self._core, grid)]))]
 
     def _core(self, tile: Box) -> Box:
         """The part of a tile that no neighbour sees better."""

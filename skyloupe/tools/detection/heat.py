@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-import shapely
-
 from skyloupe.core.geometry import Box
 from skyloupe.models.encoder import Vectors
 from skyloupe.stores.index import ImageIndex
@@ -19,7 +16,6 @@ class HeatMap:
     def __init__(self, index: ImageIndex, query: Query) -> None:
         self._index, self._query = index, query
         self._views: dict[Box, View] = {}
-        self._trees = [shapely.STRtree(shapely.box(*np.transpose(tiles))) for tiles in index.levels]
 
     def level_for(self, side: float) -> int:
         """The coarsest level whose tiles are at most `side` wide, or else the finest."""
@@ -30,7 +26,7 @@ class HeatMap:
 
     def promise(self, boxes: Sequence[Box], level: int) -> list[float]:
         """How likely each box is to hold the thing, going by all the tiles of a level on it."""
-        under = [self._tiles(box, level) for box in boxes]
+        under = [self._index.tiles_on(box, level) for box in boxes]
         self._look([tile for tiles in under for tile in tiles])
         return [
             max(
@@ -45,25 +41,20 @@ class HeatMap:
         under = []
         for box in boxes:
             level = self.level_for(1.2 * box.longer_side)
-            coarser = min(level + 1, len(self._trees) - 1)
+            coarser = min(level + 1, len(self._index.levels) - 1)
             fine = [
                 tile
-                for tile in self._tiles(box, level)
+                for tile in self._index.tiles_on(box, level)
                 if tile.overlap(box) >= _WORTH_ENCODING * min(tile.area, box.area)
             ]
-            under.append([*fine, *self._tiles(box, coarser)])
+            under.append([*fine, *self._index.tiles_on(box, coarser)])
         self._look([tile for tiles in under for tile in tiles])
         return [
             fuse(map(self._views.__getitem__, tiles), box, cells)
             for box, tiles in zip(boxes, under, strict=True)
         ]
 
-    def _tiles(self, box: Box, level: int) -> list[Box]:
-        touching = sorted(self._trees[level].query(shapely.box(*box)))
-        return [tile for n in touching if (tile := self._index.levels[level][n]).overlap(box)]
-
     def _look(self, tiles: list[Box]) -> None:
         unseen = [tile for tile in dict.fromkeys(tiles) if tile not in self._views]
-        grids = self._index.grids(unseen, f"Searching for {self._query.label}")
-        for tile, grid in zip(unseen, grids, strict=True):
-            self._views[tile] = self._query.view(tile, grid)
+        views = self._query.views(self._index, unseen, f"Searching for {self._query.label}")
+        self._views |= {view.window: view for view in views}

@@ -86,6 +86,8 @@ def propose(raster: Raster, segmenter: Segmenter, tile: Box, heat: Vectors) -> H
             continue
         centres = (np.column_stack([across, down]) + 0.5) * cell + tile[:2]
         shape, hull = shape_of(centres, cell, paint_shares(paint[down, across]))
+        if not raster.coverage.holds(Box(*hull.bounds).centre):
+            continue
         # Squared, so that the patches that lie wholly on the object decide.
         patches, cover = np.unique(down // _FINE * PATCHES + across // _FINE, return_counts=True)
         weights = (cover**2 / (cover**2).sum()).astype(np.float32)

@@ -1,9 +1,11 @@
 """Sliding a detector that the user names over a large image."""
 
+import json
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import shapely
+import xxhash
 
 from skyloupe.core.findings import Census, Finding, Shape
 from skyloupe.core.geometry import Box
@@ -11,6 +13,7 @@ from skyloupe.core.progress import report
 from skyloupe.imagery.colour import paint_shares
 from skyloupe.imagery.raster import Raster
 from skyloupe.imagery.rendering import Pixels
+from skyloupe.stores.objects import ObjectStore
 from skyloupe.tools.patchify import overlapping_tiles
 from skyloupe.tools.shapes import largest_part, shape_of
 
@@ -26,9 +29,12 @@ def slide(raster: Raster, detect: Detect, labels: Sequence[str], area: Box) -> d
     """A census for each label. Coarser tiles catch the objects that no fine one holds whole."""
     bounds, side, tiles = raster.bounds, _TILE_PX, list[tuple[Box, float]]()
     padded = area.grown(_OVERLAP * side).clipped(bounds)
-    while not tiles or side / _ZOOM_STEP < padded.longer_side:
-        least = _OVERLAP * side / _ZOOM_STEP / 2 if tiles else 0
-        tiles += [(tile, least) for tile in overlapping_tiles(padded, side, _OVERLAP)]
+    while side == _TILE_PX or side / _ZOOM_STEP < padded.longer_side:
+        least = _OVERLAP * side / _ZOOM_STEP / 2 if side > _TILE_PX else 0
+        tiles += [
+            (tile, least)
+            for tile in raster.coverage.with_data(overlapping_tiles(padded, side, _OVERLAP))
+        ]
         side *= _ZOOM_STEP
 
     found: dict[str, list[Finding]] = {label: [] for label in labels}
@@ -38,7 +44,7 @@ def slide(raster: Raster, detect: Detect, labels: Sequence[str], area: Box) -> d
         frame = Box(0, 0, picture.shape[1], picture.shape[0])
         inner = np.where(np.equal(tile, bounds), tile, tile.grown(-_EDGE * tile.longer_side))
         for label, at, score in detect(picture, labels):
-            box = tile.part(Box(*frame.fraction_at(at[:2]), *frame.fraction_at(at[2:])))
+            box = tile.part(frame.fractions(at))
             box = box.clipped(tile).rounded()
             whole = box == box.clipped(Box(*inner))
             if whole and min(box.width, box.height) > 1 and box.longer_side >= least:
@@ -48,12 +54,25 @@ def slide(raster: Raster, detect: Detect, labels: Sequence[str], area: Box) -> d
             findings=[
                 one.model_copy(update={"shape": _shape(raster, one.box)})
                 for one in distinct(findings)
-                if area.holds(one.box.centre)
+                if area.holds(one.box.centre) and raster.coverage.holds(one.box.centre)
             ],
             area=area,
         )
         for label, findings in found.items()
     }
+
+
+def remembering(detect: Detect, store: ObjectStore) -> Detect:
+    """The same detector, which never looks twice at a tile, so that a stopped run resumes."""
+
+    def recall(picture: Pixels, labels: Sequence[str]) -> list[tuple[str, Box, float]]:
+        asked = xxhash.xxh3_128_hexdigest(picture.tobytes()), picture.shape, [*labels]
+        if stored := store.get(*asked):
+            return [(label, Box(*box), score) for label, box, score in json.loads(stored)]
+        store.put(json.dumps(found := detect(picture, labels)), *asked)
+        return found
+
+    return recall
 
 
 def distinct(findings: Sequence[Finding]) -> list[Finding]:

@@ -10,16 +10,14 @@ from skyloupe.core.findings import Census, Search
 from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Plan, Target
 from skyloupe.tools.detection.detector import detect
-from skyloupe.tools.detection.sliding import distinct, slide
+from skyloupe.tools.detection.sectors import SECTOR_PIXELS, by_sectors
+from skyloupe.tools.detection.sliding import distinct, remembering, slide
 from skyloupe.tools.library_lookup import Match
-from skyloupe.tools.places import as_viewed
+from skyloupe.tools.places import region_box
 from skyloupe.tools.retrieval import query_for
 from skyloupe.tools.scene.selection import MEASURED_WORDS
 from skyloupe.tools.toolkit import Toolkit
 
-# Up to this size all of an image is detected whatever part is asked about: the halves then add
-# up to the whole, and the next question is free.
-_WHOLE_IMAGE_PIXELS = 40e6
 _VISIBLE_PX, _CLEAR_PX = 8, 10
 
 
@@ -73,9 +71,20 @@ class CensusTaker:
             return census
         kit, index = self._kit, self._kit.index(self._image)
         query = query_for(kit, index, kind, match if search.source == "examples" else None)
-        seeds = [finding.box for finding in search.found]
         lengths = usual_lengths_px(kit, self._image, kind)
-        found = detect(index, kit.segmenter, query, self.area, seeds, lengths, max_tiles)
+
+        def outline(area: Box, seeds: list[Box], tiles: float = inf) -> Census:
+            return detect(index, kit.segmenter, query, area, seeds, lengths, tiles)
+
+        seeds = [finding.box for finding in search.found]
+        if self.area.area <= SECTOR_PIXELS:
+            found = outline(self.area, seeds, max_tiles)
+        elif max_tiles < inf:  # a sample of it is all that such a budget allows
+            sample = seeds[0].square(sqrt(SECTOR_PIXELS), self.area)
+            found = outline(sample, [s for s in seeds if sample.holds(s.centre)], max_tiles)
+            found.complete = False
+        else:
+            found = by_sectors(index, query, self.area, seeds, outline, self._store)
         census.pixels_per_sample, census.complete = found.pixels_per_sample, found.complete
         if found.found:
             census.findings = found.findings
@@ -90,7 +99,7 @@ class CensusTaker:
         }
         if wanted and (detector := self._kit.detector):
             labels = sorted({label for own in wanted.values() for label in own})
-            found = slide(self._raster, detector, labels, self.area)
+            found = slide(self._raster, remembering(detector, self._store), labels, self.area)
             for kind, own in wanted.items():
                 findings = distinct([one for label in own for one in found[label].findings])
                 self.keep(kind, Census(findings=findings, area=self.area))
@@ -120,10 +129,12 @@ class CensusTaker:
 
     def _area(self, areas: Sequence[Area]) -> Box:
         raster, bounds = self._raster, self._raster.bounds
-        if bounds.area <= _WHOLE_IMAGE_PIXELS or self._plan.anchors:
+        # A small image is detected whole, whatever part is asked about: the halves then add up
+        # to the whole, and the next question is free.
+        if bounds.area <= SECTOR_PIXELS or self._plan.anchors:
             return bounds
         regions = [thing.region for thing in self._plan.targets] or [self._plan.region]
-        area = Box.hull(bounds.part(as_viewed(r, raster).box) if r else bounds for r in regions)
+        area = Box.hull(region_box(raster, region) for region in regions)
         if areas:
             area = Box(*shapely.total_bounds([one.pixels for one in areas])).clipped(area)
         return area.grown(1).clipped(bounds).rounded() if area.area else bounds

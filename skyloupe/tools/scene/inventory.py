@@ -62,26 +62,24 @@ def _survey(kit: Toolkit, image: str, taker: CensusTaker) -> tuple[list[Target],
     rivals = np.array(
         [[n not in vocabulary.with_overlaps({name}) for n in names] for name in names]
     )
-    tiles = [
-        t for level in index.levels[1:3] or index.levels for t in level if t.overlap(taker.area)
-    ]
+    levels = range(len(index.levels))
+    tiles = [tile for level in levels[1:3] or levels for tile in index.tiles_on(taker.area, level)]
     promise, cover = np.full(len(names), -np.inf), np.zeros(len(names))
 
     def log_odds(cosines: np.ndarray) -> np.ndarray:
         logits = (cosines - cosines.max(-1, keepdims=True)) * index.encoder.info.logit_scale
         return np.asarray(logits - np.log(np.exp(logits) @ rivals.T + 1e-12))
 
-    for grid in index.grids(tiles, "Surveying"):
+    for tile, grid in zip(tiles, index.grids(tiles, "Surveying"), strict=True):
         cosines = grid.similarity(lexicon.things)
-        heat = gaussian_filter(log_odds(cosines), (SMOOTHING, SMOOTHING, 0))
-        promise = np.maximum(
-            promise, heat.max((0, 1)) + 0.6 * log_odds(lexicon.things @ grid.pooled)
-        )
-        cover += np.bincount(cosines.argmax(-1).ravel(), minlength=len(names))
+        seen = index.raster.coverage.patches(tile, len(cosines))
+        heat = gaussian_filter(log_odds(cosines), (SMOOTHING, SMOOTHING, 0))[seen]
+        promise = np.maximum(promise, heat.max(0) + 0.6 * log_odds(lexicon.things @ grid.pooled))
+        cover += np.bincount(cosines[seen].argmax(-1), minlength=len(names))
 
     likeliest = (
         Target(name=names[n]) for n in np.argsort(-promise) if promise[n] >= _LEAST_PROMISE
     )
     kinds = [k for k in likeliest if vocabulary.metres(k.name) and not is_too_coarse(kit, image, k)]
-    widespread = (names[n] for n in np.argsort(-cover) if cover[n] >= _LEAST_COVER * cover.sum())
+    widespread = (names[n] for n in np.argsort(-cover) if cover[n] > _LEAST_COVER * cover.sum())
     return kinds[:_CANDIDATES], [name for name in widespread if vocabulary.things[name].ground]

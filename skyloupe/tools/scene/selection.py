@@ -13,7 +13,7 @@ from skyloupe.core.plan import Anchor, Plan, Rank, Target
 from skyloupe.core.regions import Region
 from skyloupe.imagery.colour import COLOUR_TERMS, colours_named, is_coloured
 from skyloupe.imagery.raster import Raster
-from skyloupe.tools.places import NEAR, as_viewed, least_agreement
+from skyloupe.tools.places import NEAR, least_agreement, region_shape
 from skyloupe.tools.scene.layout import Layout, Numbers
 
 Mask = NDArray[np.bool_]
@@ -160,13 +160,9 @@ def limited(
     raster: Raster, census: Census, region: Region | None, polygon: shapely.Geometry | None = None
 ) -> Census:
     """With only the objects whose centres are in the region and the polygon."""
-    if region:
-        # One on the line between two halves is in the later only.
-        x1, y1, x2, y2 = raster.bounds.part(as_viewed(region, raster).box)
-        centres = ((one, *one.box.centre) for one in census.findings)
-        inside = [one for one, x, y in centres if x1 <= x < x2 and y1 <= y < y2]
-        census = census.model_copy(update={"findings": inside})
-    return census if polygon is None else _inside(census, _centres(census), polygon)
+    for shape in (region and region_shape(raster, region), polygon):
+        census = census if shape is None else _inside(census, _centres(census), shape)
+    return census
 
 
 def _centres(census: Census) -> shapely.STRtree:

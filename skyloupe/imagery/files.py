@@ -1,0 +1,133 @@
+"""Where an image's bytes are: a local file with its sidecars, or a URL read by range."""
+
+import os
+import re
+import uuid
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from skyloupe.core.errors import ImageError, one_line
+
+_SIDECAR = re.compile(r"(\.\w+)?(\.(ovr|msk|aux|xml))+|\.(prj|rpb|wld|tab|\w{2,4}w)|_rpc\.txt")
+_USUAL_SIDECARS = ".ovr", ".ovr.ovr", ".msk", ".msk.ovr", ".aux", ".aux.xml", ".prj", ".wld"
+_LISTED = 1024  # GDAL gives up listing a folder of over 1,000 files, and tries the usual names
+_HTTP_SECONDS = 20
+
+Stamp = tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class File:
+    """A file as it was at one moment: two are equal only if nothing changed between them."""
+
+    address: str
+    name: str = field(compare=False)
+    """For messages. A URL's password and query, which may be a signature, are left out."""
+    size: int
+    stamp: Stamp
+    path: Path | None = None
+    sidecars: tuple["File", ...] = ()
+    gdal_options: dict[str, Any] = field(default_factory=dict, compare=False)
+
+    @property
+    def gdal_name(self) -> str:
+        # GDAL keeps what it has fetched under this name for good. curl does not send the fragment.
+        return self.address if self.path else f"/vsicurl/{self.address}#{hash(self.stamp):x}"
+
+    def is_intact(self) -> bool:
+        """A server is asked this with each request, by the headers in `gdal_options`."""
+        return not self.path or (self.path.is_file() and stamp(self.path) == self.stamp)
+
+    def sidecar(self, suffix: str) -> Path | None:
+        paths = (one.path for one in self.sidecars if one.path)
+        return next((path for path in paths if path.suffix.lower() == suffix), None)
+
+    def error(self, cause: str) -> ImageError:
+        cause = cause.replace(self.gdal_name, self.name).replace(self.address, self.name)
+        if not self.path and (query := urlsplit(self.address).query):
+            cause = cause.replace(query, "")
+        return ImageError(f"Cannot read {self.name}: {one_line(cause).rstrip('.')}.")
+
+
+def address_of(image: str | Path) -> str:
+    """A URL, or else an absolute path, which GDAL cannot take for a connection string."""
+    if url := re.match(r"(https?):/+(.*)", str(image), re.IGNORECASE):  # Path drops a slash
+        return f"{url[1].lower()}://{url[2].partition('#')[0]}"
+    return str(Path(image).expanduser().absolute())
+
+
+def locate(image: str | Path) -> File:
+    address = address_of(image)
+    if address.startswith("http"):
+        return _remote(address)
+    path = Path(address)
+    try:
+        if not path.is_file():
+            raise OSError(0, "it is a folder" if path.is_dir() else "there is no such file")
+        if not (size := path.stat().st_size):
+            raise OSError(0, "the file is empty")
+        sidecars = tuple(
+            File(str(one), one.name, one.stat().st_size, stamp(one), one) for one in _sidecars(path)
+        )
+        return File(address, str(image), size, stamp(path), path, sidecars)
+    except OSError as error:
+        raise ImageError(f"Cannot read {image}: {error.strerror}.") from None
+
+
+def stamp(path: Path) -> Stamp:
+    """No program can set the change time, so this moves even if size and date are kept."""
+    stat = path.stat()
+    return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def _sidecars(path: Path) -> list[Path]:
+    with os.scandir(path.parent) as entries:
+        names = {entry.name for entry in islice(entries, _LISTED)}
+    endings = *_USUAL_SIDECARS, f"{path.suffix}w", f"{path.suffix[:2]}{path.suffix[-1:]}w"
+    for ending in (*endings, *map(str.upper, endings), *map(str.lower, endings)):
+        names |= {path.name + ending, path.stem + ending}
+    stem = path.stem.lower()
+    return [
+        sidecar
+        for name in sorted(names - {path.name})
+        if name.lower().startswith(stem) and _SIDECAR.fullmatch(name.lower()[len(stem) :])
+        if (sidecar := path.with_name(name)).is_file()
+    ]
+
+
+def _remote(url: str) -> File:
+    """Ask for one byte. A signed URL allows GET, but often not HEAD."""
+    import httpx
+
+    name = re.sub(r"//[^/]*@", "//", url).partition("?")[0]
+    unread = File(url, name, 0, ())
+    try:
+        with httpx.stream(
+            "GET", url, headers={"Range": "bytes=0-0"}, follow_redirects=True, timeout=_HTTP_SECONDS
+        ) as reply:
+            headers = reply.headers
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise unread.error(f"its server did not answer ({error})") from None
+    if reply.is_error:
+        raise unread.error(f"its server said HTTP {reply.status_code} {reply.reason_phrase}")
+    size = headers.get("Content-Range", "").rpartition("/")[2]
+    if not size.isdecimal():
+        raise unread.error("its server does not send ranges of it; download the file first")
+    tag, date = headers.get("ETag", ""), headers.get("Last-Modified")
+    if tag.startswith('"'):  # a weak tag never satisfies If-Match
+        unchanged = f"If-Match: {tag}\r\n"
+    else:
+        unchanged = f"If-Unmodified-Since: {date}\r\n" if date else ""
+    options = {
+        "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",  # no sidecars
+        "CPL_VSIL_CURL_USE_HEAD": False,
+        "GDAL_HTTP_HEADERS": unchanged,
+    }
+    # Where the server gives no way to tell that the file is the same, nothing may be reused.
+    version = (tag, date) if tag or date else uuid.uuid4().hex
+    # Only an ETag shows that another query, such as a new signature, leads to the same file.
+    identity = name if tag.startswith('"') else url, size, version
+    return File(url, name, int(size), identity, gdal_options=options)

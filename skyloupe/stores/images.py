@@ -1,0 +1,113 @@
+"""The images that are open, each with its folder in the cache."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+import xxhash
+
+from skyloupe.core.lazy import loaded_once
+from skyloupe.core.progress import report
+from skyloupe.core.settings import Settings
+from skyloupe.imagery.files import File, address_of
+from skyloupe.imagery.raster import READER_VERSION, Raster
+from skyloupe.imagery.source import Source
+from skyloupe.stores.cache import Cache, Hold
+from skyloupe.stores.database import Shelf
+
+OPEN_IMAGES = 4
+IN_MEMORY_PIXELS = 32e6  # 170 MB, and about half a second to decode
+_SLOW_TO_HASH_BYTES = 200e6
+_CLOCK_STEP_NS = 2e9  # the coarsest of file systems; within it a change may leave the same time
+
+
+class StoredImage:
+    def __init__(self, image: str | Path, settings: Settings, cache: Cache) -> None:
+        self._source, self._cache = Source(image), cache
+        self.fingerprint = self._fingerprint(settings)
+        """A hash of all that decides the image's pixels. It survives renaming."""
+        source = self._source
+        is_large = source.width * source.height > IN_MEMORY_PIXELS and not source.by_range
+        shelf = self.shelf("pyramid") if is_large else None
+        self.viewed = Raster(source, settings.gsd, settings.bands, settings.crs, shelf)
+        """In the pixels that users see."""
+        self.raster = self.viewed.squared()
+        """In the pixels that the tools work in."""
+
+    @loaded_once
+    def hold(self) -> Hold:
+        hold = self._cache.hold_image(self.fingerprint, self._source.file.name)
+        self._cache.trim()
+        return hold
+
+    def shelf(self, name: str) -> Shelf:
+        return Shelf(self.hold.folder / f"{name}.sqlite", self.hold)
+
+    def _fingerprint(self, settings: Settings) -> str:
+        source = self._source
+        # Not the .aux.xml itself, which a GIS rewrites on merely showing the image.
+        with source.opened() as dataset:
+            facts = dataset.nodatavals, dataset.colorinterp, dataset.descriptions
+            palette = dataset.colorinterp[0].name == "palette" and dataset.colormap(1)
+        files = [
+            one
+            for file in source.files
+            for one in (file, *file.sidecars)
+            if one is file or one.name.lower().endswith((".msk", ".ige"))
+        ]
+        # What a VRT's members say of themselves there does reach its pixels.
+        files += [one for file in source.files[1:] for one in file.sidecars]
+        contents = [self._hash(file) for file in files]
+        source.check_intact()
+        basis = READER_VERSION, settings.bands, facts, palette, contents
+        return xxhash.xxh3_128_hexdigest(repr(basis).encode())
+
+    def _hash(self, file: File) -> str:
+        if not file.path:
+            return repr(file.stamp)
+        is_settled = time.time_ns() - file.path.stat().st_ctime_ns > _CLOCK_STEP_NS
+        worth_keeping = is_settled and file.size > _SLOW_TO_HASH_BYTES
+        known = Shelf(self._cache.folder / "hashes.sqlite") if worth_keeping else None
+        key = repr((file.address, file.stamp))
+        if known and (digest := known.get(key)):
+            return digest.hex()
+        hasher = xxhash.xxh3_128()
+        with file.path.open("rb") as stream:
+            while block := stream.read(2**24):
+                hasher.update(block)
+                if file.size > _SLOW_TO_HASH_BYTES:
+                    report("Checking the file", stream.tell(), file.size)
+        if known and file.is_intact():
+            known.put({key: hasher.digest()})
+        return hasher.hexdigest()
+
+
+@dataclass
+class _Slot:
+    image: StoredImage | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Images:
+    """Threads that want the same image open it once; other images do not wait for it."""
+
+    def __init__(self, settings: Settings, cache: Cache) -> None:
+        self._settings, self._cache, self._lock = settings, cache, threading.Lock()
+        self._slots = lru_cache(OPEN_IMAGES)(lambda address: _Slot())
+
+    def get(self, image: str | Path, current: bool = False) -> StoredImage:
+        """The image as it was last opened or, with `current`, as its file is now."""
+        with self._lock:
+            slot = self._slots(address_of(image))
+        with slot.lock:
+            if not slot.image or (current and slot.image.raster.source.has_changed()):
+                slot.image = None  # so that a failure leaves no old pixels behind
+                slot.image = StoredImage(image, self._settings, self._cache)
+            elif current:
+                slot.image.hold.touch()
+            return slot.image
+
+    def clear(self) -> None:
+        self._slots.cache_clear()
