@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -137,13 +138,19 @@ def encoder(image: Path, tiles: int = 32, rounds: int = 3) -> None:
 @app.command(context_settings={"ignore_unknown_options": True})
 def memory(command: list[str]) -> None:
     """Run a command, and print the peak memory of all its processes together. Linux only."""
-    process, peaks = psutil.Popen(command), np.zeros(2)
+    peaks = peak_memory(command)
+    typer.echo("peak {:.2f} GB; {:.2f} GB if shared pages count once a process".format(*peaks))
+
+
+def peak_memory(command: list[str], quiet: bool = False) -> np.ndarray:
+    """In GB: with shared pages counted once, and counted for each process."""
+    process, peaks = psutil.Popen(command, stdout=DEVNULL if quiet else None), np.zeros(2)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             family = [member.memory_full_info() for member in (process, *process.children(True))]
             peaks = np.maximum(peaks, np.sum([(m.pss, m.rss) for m in family], axis=0) / 1e9)
-        time.sleep(0.1)
-    typer.echo("peak {:.2f} GB; {:.2f} GB if shared pages count once a process".format(*peaks))
+        time.sleep(0.25)
+    return peaks
 
 
 def _seconds(work: Callable[[], object]) -> float:
