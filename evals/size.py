@@ -61,7 +61,7 @@ def main(
                 seconds, answer = time.perf_counter() - start, json.loads(saved.read_text())
                 files = (settings.cache_dir / "images").rglob("*.sqlite")
                 typer.echo(
-                    f"{pixels / 1e6:5.0f} MP {form} {run}: {seconds:6.1f} s, {peak:.2f} GB of memory,"
+                    f"{pixels / 1e6:5.0f} MP {form} {run}: {seconds:6.1f} s, {peak:.2f} GB peak,"
                     f" {sum(file.stat().st_size for file in files) / 1e9:.2f} GB of cache;"
                     f" {answer['status']} {answer['value']}"
                 )

@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 import hypothesis
 import numpy as np
@@ -153,7 +154,7 @@ class FileServer(ThreadingHTTPServer):
 class _FileHandler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
-        path = server.folder / self.path[1:].partition("?")[0]
+        path = server.folder / unquote(self.path[1:].partition("?")[0])
         server.sent.append(0)
         if not path.is_file():
             return self.send_error(404)

@@ -3,10 +3,12 @@
 import json
 import os
 import pickle
+import re
 import struct
 import subprocess
 import sys
 import zipfile
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -26,6 +28,7 @@ FORMS = {
     "a.jp2": {"driver": "JP2OpenJPEG"},
     "tiled.jp2": {"driver": "JP2OpenJPEG", "blockxsize": 256, "blockysize": 256},
     "a.ntf": {"driver": "NITF"},
+    "jp2.ntf": {"driver": "NITF", "ic": "C8"},
     "a.png": {"driver": "PNG"},
     "a.jpg": {"driver": "JPEG"},
     "progressive.jpg": {"driver": "JPEG", "progressive": True},
@@ -33,7 +36,7 @@ FORMS = {
     "a.bmp": {"driver": "BMP"},
     "a.img": {"driver": "HFA"},
 }
-RAW = "striped.tif", "a.ntf", "a.bmp", "a.img"  # zeros in these are a collar, and reported as one
+RAW = "striped.tif", "a.ntf", "a.bmp", "a.img"
 
 
 def vrt(source, side=64):
@@ -64,10 +67,23 @@ def test_part_of_a_download_is_an_error(airfield, write_raster, tmp_path, name, 
             Raster(path)
 
 
-def test_a_whole_jpeg_may_be_padded(airfield, write_raster):
+def test_a_whole_jpeg_may_have_stray_bytes_and_padding(airfield, write_raster):
     path = write_raster(airfield, "a.jpg", "JPEG")
-    path.write_bytes(path.read_bytes() + bytes(5000))
+    odd = path.read_bytes().replace(b"\xff\xdb", b"??\xff\xdb", 1)
+    path.write_bytes(odd + b"a trailer" + bytes(5000))
     assert Raster(path).bounds.width == 672
+    path.write_bytes(odd[: len(odd) // 2])
+    with pytest.raises(ImageError, match="truncated"):
+        Raster(path)
+
+
+@pytest.mark.parametrize("name", RAW)
+def test_zeros_in_raw_pixels_are_owned_up_to(airfield, write_raster, tmp_path, name):
+    rasterio.shutil.copy(write_raster(airfield), path := tmp_path / name, **FORMS[name])
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
+    with suppress(ImageError):
+        assert re.search("no data|unfinished", Raster(path).caveats[-1])
 
 
 @pytest.mark.parametrize(
@@ -140,7 +156,7 @@ def test_a_vrt_under_another_name_leads_nowhere(secret, tmp_path, name):
 
 @pytest.mark.parametrize("sidecar", [".tif.ovr", ".TIF.OVR", ".tif.msk", ".aux", ".tif.ovr.ovr"])
 def test_nor_does_one_that_poses_as_a_sidecar(secret, write_raster, airfield, tmp_path, sidecar):
-    (tmp_path / f"image{sidecar}").write_text(vrt(secret))
+    (tmp_path / f"image{sidecar}").write_text("EHFA_HEADER_TAG" * (sidecar == ".aux") + vrt(secret))
     with pytest.raises(ImageError, match="no overview or mask"):
         Raster(write_raster(airfield))
 

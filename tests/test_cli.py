@@ -36,6 +36,8 @@ def test_several_questions_as_json_with_pictures(scene, tmp_path):
         (["ask", __file__, "Where is it?"], "test_cli.py"),
         (["ask", "SCENE", "Where is it?", "--method", "magic"], "Bad setting 'method'"),
         (["ask", "SCENE", "Where is it?", "--picture", "no/folder.png"], "there is no folder"),
+        (["info", "caf\udce9.tif"], "not UTF-8"),
+        (["info", "SCENE", "--set", "crs=nonsense"], "Bad setting 'crs'"),
         (["library", "add", "nowhere"], "no such file or folder"),
     ],
 )

@@ -1,6 +1,7 @@
 """Detection end to end, with the real models, on drawn scenes."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,11 +10,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from skyloupe import Box
-from skyloupe.core.findings import Finding
+from skyloupe.core.findings import Census, Finding
+from skyloupe.core.plan import Target
 from skyloupe.imagery import sample
 from skyloupe.imagery.raster import Raster
 from skyloupe.imagery.sample import FEATURES
-from skyloupe.tools.detection.sliding import distinct, slide
+from skyloupe.tools.detection import sectors
+from skyloupe.tools.detection.sliding import distinct, remembering, slide
 from skyloupe.tools.patchify import overlapping_tiles
 
 PLANES = [
@@ -100,6 +103,43 @@ def test_sliding_counts_objects_on_seams_once(write_raster):
     raster = Raster(write_raster(pixels))
     found = slide(raster, bright, ["square"], raster.bounds)["square"].findings
     assert len(found) == 3 and all(max(f.box.iou(s) for f in found) > 0.9 for s in squares)
+
+
+def test_a_stopped_slide_resumes(agent, write_raster):
+    path = write_raster(np.random.default_rng(0).integers(0, 256, (1, 500, 2000), np.uint8))
+    raster, looks = agent.toolkit.raster(path), []
+
+    def detect(picture, labels):
+        looks.append(picture[0, :9].tobytes())
+        if len(looks) == 3:
+            raise KeyboardInterrupt
+        return [("speck", Box(300, 100, 330, 130), 0.9)]
+
+    run = partial(slide, raster, remembering(detect, agent.toolkit.objects(path)), ["speck"])
+    with pytest.raises(KeyboardInterrupt):
+        run(raster.bounds)
+    assert run(raster.bounds) == run(raster.bounds)
+    assert len(looks) == len({*looks}) + 1
+
+
+def test_sectors_count_an_object_on_their_seam_once_and_resume(agent, apron, monkeypatch):
+    monkeypatch.setattr(sectors, "SECTOR_PIXELS", 448**2)
+    kit, boxes, outlined = agent.toolkit, [plane.box for plane in PLANES], []
+
+    def outline(sector, seeds):
+        outlined.append(sector)
+        if len(outlined) == 3:
+            raise KeyboardInterrupt
+        seen = [box for box in boxes if sector.grown(2).holds(box.centre)]
+        return Census(area=sector, findings=[Finding(box=box, confidence=1) for box in seen])
+
+    index, query = kit.index(apron), kit.lexicon.text_query(Target(name="airplane"))
+    # The last sector has no seed, so it must find its own.
+    job = index, query, index.raster.bounds, boxes[:4], outline, kit.objects(apron)
+    with pytest.raises(KeyboardInterrupt):
+        sectors.by_sectors(*job)
+    assert sorted(one.box for one in sectors.by_sectors(*job).findings) == sorted(boxes)
+    assert len(outlined) == 4 + 1
 
 
 @given(

@@ -48,6 +48,7 @@ def setting(**attributes):
     ("name", "options", "loss"),
     [
         ("Zürich Süd #1 (100%)!?.TIF", {}, 0),
+        ("long" * 60 + ".tif", {}, 0),
         ("tiled.tif", {"tiled": True, "compress": "deflate", "interleave": "band"}, 0),
         ("cog.tif", {"driver": "COG", "blocksize": 128}, 0),
         ("big.tif", {"bigtiff": "yes"}, 0),
@@ -211,6 +212,41 @@ def test_nodata_is_not_searched_and_nothing_is_found_in_it(agent, airfield, writ
         assert (answer.status, answer.value) == ("unsure", None) and "no data" in answer.text
 
 
+def test_dark_water_and_bright_cloud_are_data(airfield, write_raster):
+    noise = np.random.default_rng(0).normal(0, 2, airfield.shape)
+    counts = airfield * 8.0 + 100 + noise
+    counts[..., :250] = 30 + noise[..., :250]
+    assert Raster(write_raster(counts.astype("u2"))).coverage.is_full
+    counts[..., :100] = 0
+    assert Raster(write_raster(counts.astype("u2"))).coverage.outline.bounds[0] == 100
+    reflectance = np.where(np.arange(672) < 250, noise / 300, counts / 5000)[[2, 1, 0, 1]]
+    assert Raster(write_raster(reflectance.astype("f4"))).rendering.bands.numbers == (3, 2, 1)
+    clouded = np.where(np.arange(672) < 250, 255, airfield)
+    assert Raster(write_raster(clouded, nodata=0)).coverage.is_full
+
+
+def test_odd_levels(airfield, write_raster):
+    assert picture_of(write_raster(airfield // 16)).mean() > 0.7 * airfield.mean()
+    assert not error(write_raster(255 - airfield[:1], photometric="miniswhite"), airfield[0])
+    dead = np.random.default_rng(0).integers(900, size=airfield.shape) * [[[1]], [[1]], [[0]]]
+    assert not picture_of(write_raster(dead.astype("u2")))[2].any()
+
+
+def test_the_largest_of_several_pictures_is_read(airfield, tmp_path):
+    large = Image.fromarray(airfield.transpose(1, 2, 0))
+    large.reduce(8).save(tmp_path / "pages.tif", save_all=True, append_images=[large])
+    assert not error(tmp_path / "pages.tif", airfield)
+    assert "2 pictures" in Raster(tmp_path / "pages.tif").caveats[0]
+
+
+def test_a_slip_in_a_control_point_does_not_bend_the_image(airfield, write_raster):
+    places = [*Box(0, 0, 672, 448).corners, (330, 220)]
+    points = [GroundControlPoint(y, x, *true_lonlat(x, y)) for x, y in places]
+    points.append(GroundControlPoint(220, 338, *true_lonlat(335, 220)))
+    raster = Raster(write_raster(airfield, gcps=points, crs="EPSG:4326"))
+    assert raster.pixel_size == pytest.approx((0.5, 0.5), abs=0.005)
+
+
 def test_a_grey_image_has_no_colours_to_tell(agent, airfield, write_raster):
     answer = agent.ask(write_raster(airfield[:1]), "Is there a red airplane?")
     assert answer.status == "unsure" and "no colour" in answer.text
@@ -221,6 +257,8 @@ def test_world_files(airfield, tmp_path, world):
     Image.fromarray(airfield.transpose(1, 2, 0)).save(path := tmp_path / "PHOTO.JPG")
     (tmp_path / world).write_text("0.5\r\n0\r\n0\r\n-0.5\r\n500000.25\r\n6649999.75\r\n")
     assert Raster(path).unit == "px" and "`crs`" in Raster(path).caveats[0]
+    (tmp_path / "PHOTO.PRJ").write_text("Projection UTM\nZone 31")  # Arc/Info's, which is not read
+    (tmp_path / "PHOTO.aux").write_text("another program's notes")
     by_setting = Raster(path, crs=UTM["crs"])
     (tmp_path / "PHOTO.PRJ").write_text(CRS(UTM["crs"]).to_wkt("WKT1_ESRI"), "utf-8-sig")
     for raster in (by_setting, Raster(path)):

@@ -71,7 +71,7 @@ def test_a_large_image_is_decoded_once_even_if_stopped(write_raster, tmp_path, m
     assert 0 < sum(rows) < 701
     for _ in range(2):
         Raster(path, shelf=shelf).read(Box(900, 600, 1000, 700), (100, 100))
-    assert sum(rows) == 701
+    assert sum(count for count in rows if count > 1) == 701  # one pixel tests a header
 
 
 def test_threads_share_a_raster(kept_ways):

@@ -67,3 +67,12 @@ def test_failures_name_the_url_but_not_its_secrets(files, cog, cog_bytes):
     assert "not an image" in failure("cog.tif")
     files.ranges = False
     assert "download the file" in failure("cog.tif")
+
+
+def test_a_url_is_known_by_all_but_its_signature(agent, files, write_raster, airfield):
+    write_raster(airfield, "a b é.tif")
+    queries = "id=1&X-Amz-Signature=a", "id=1&X-Amz-Signature=b", "id=2&X-Amz-Signature=a"
+    first, again, other = (
+        agent.toolkit.open(f"{files.url}/a b é.tif?{query}").fingerprint for query in queries
+    )
+    assert first == again != other

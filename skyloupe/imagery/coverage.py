@@ -20,9 +20,9 @@ _HOLE_PIXELS, _HOLE_SHARE = 128**2, 0.002
 
 
 class Coverage:
-    def __init__(self, overview: Pixels, bounds: Box) -> None:
+    def __init__(self, overview: Pixels, bounds: Box, may_have_collar: bool) -> None:
         """`overview` is all of the image, with its fourth channel."""
-        self._bounds, self._data = bounds, _data(overview, bounds.area)
+        self._bounds, self._data = bounds, _data(overview, bounds.area, may_have_collar)
         self._cell = np.divide(bounds[2:], self._data.shape[::-1])
         self._sums = np.pad(self._data.cumsum(0, np.int32).cumsum(1, np.int32), (1, 0))
         self.is_full = bool(self._data.all())
@@ -60,13 +60,13 @@ class Coverage:
         return shapely.union_all([shapely.geometry.shape(part) for part, _ in parts])
 
 
-def _data(overview: Pixels, pixels: float) -> NDArray[np.bool_]:
+def _data(overview: Pixels, pixels: float, may_have_collar: bool) -> NDArray[np.bool_]:
     red, green, blue, valid = np.moveaxis(overview, -1, 0)
-    untagged = _collar(np.maximum(np.maximum(red, green), blue) <= _BLACK)
-    untagged |= _collar(np.minimum(np.minimum(red, green), blue) >= _WHITE)
     blank = valid == 0
-    if not (blank | untagged).all():  # a picture that is all black has no collar
-        blank |= untagged
+    if may_have_collar and not blank.any():  # a file that marks its nodata is believed
+        collar = _collar(np.maximum(np.maximum(red, green), blue) <= _BLACK)
+        collar |= _collar(np.minimum(np.minimum(red, green), blue) >= _WHITE)
+        blank = blank if collar.all() else collar
     if not blank.any() or blank.all():
         return np.asarray(~blank)
     gaps, _ = ndimage.label(blank)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from skyloupe.core.errors import ImageError, one_line
 
@@ -15,6 +15,8 @@ _SIDECAR = re.compile(r"(\.\w+)?(\.(ovr|msk|aux|xml))+|\.(prj|rpb|wld|tab|\w{2,4
 _USUAL_SIDECARS = ".ovr", ".ovr.ovr", ".msk", ".msk.ovr", ".aux", ".aux.xml", ".prj", ".wld"
 _LISTED = 1024  # GDAL gives up listing a folder of over 1,000 files, and tries the usual names
 _HTTP_SECONDS = 20
+# What S3, Google Cloud, CloudFront and Azure add to a URL. The file is the same when these change.
+_SIGNING = re.compile(r"x-(amz|goog)-.*|signature|expires|key-pair-id|sig|s[et]|sk[et]", re.I)
 
 Stamp = tuple[object, ...]
 
@@ -65,6 +67,8 @@ def locate(image: str | Path) -> File:
         return _remote(address)
     path = Path(address)
     try:
+        if any("\ud800" <= letter <= "\udfff" for letter in address):
+            raise OSError(0, "its name is not UTF-8, which GDAL needs; rename it")
         if not path.is_file():
             raise OSError(0, "it is a folder" if path.is_dir() else "there is no such file")
         if not (size := path.stat().st_size):
@@ -94,7 +98,7 @@ def _sidecars(path: Path) -> list[Path]:
         sidecar
         for name in sorted(names - {path.name})
         if name.lower().startswith(stem) and _SIDECAR.fullmatch(name.lower()[len(stem) :])
-        if (sidecar := path.with_name(name)).is_file()
+        if os.path.isfile(sidecar := path.with_name(name))  # noqa: PTH113, as it may be too long
     ]
 
 
@@ -128,6 +132,6 @@ def _remote(url: str) -> File:
     }
     # Where the server gives no way to tell that the file is the same, nothing may be reused.
     version = (tag, date) if tag or date else uuid.uuid4().hex
-    # Only an ETag shows that another query, such as a new signature, leads to the same file.
-    identity = name if tag.startswith('"') else url, size, version
-    return File(url, name, int(size), identity, gdal_options=options)
+    query = [pair for pair in parse_qsl(urlsplit(url).query) if not _SIGNING.fullmatch(pair[0])]
+    encoded = str(httpx.URL(url))  # curl takes no spaces or accents
+    return File(encoded, name, int(size), (name, *query, size, version), gdal_options=options)

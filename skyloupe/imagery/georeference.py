@@ -1,6 +1,7 @@
 """From pixels to places on Earth: by a transform, by RPCs, or through control points."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import isfinite
 from typing import Any, Self
@@ -22,6 +23,7 @@ Mapping = Callable[[Any, Any], tuple[Any, Any]]
 
 _WGS84 = Geod(ellps="WGS84")
 _RPC_GRID = 15  # points a side; a spline through them is well within a pixel of the RPCs
+_CLICK_ERROR = 3  # pixels; a spline would bend the image to fit such slips
 _MAX_CONTROL_POINTS = 1000  # a spline's cost grows with their cube
 
 
@@ -36,8 +38,12 @@ class Georeference:
     caveat: str | None = None
 
     @classmethod
-    def of(cls, source: Source, crs: str | None = None) -> Self | None:
-        """None when the file does not say where on Earth it is. `crs` serves if it has none."""
+    def of(cls, source: Source, setting: str | None = None) -> Self | None:
+        """None when the file does not say where on Earth it is. `setting` is a spare CRS."""
+        try:
+            crs = CRS(setting) if setting else None
+        except CRSError:
+            raise InputError("Bad setting 'crs': give one such as EPSG:32631.") from None
         with source.opened() as dataset:
             points, points_crs = dataset.gcps
             try:
@@ -49,7 +55,9 @@ class Georeference:
                     x, y, *on_map = np.array([(p.col, p.row, p.x, p.y) for p in points]).T
                     caveat = "Places are interpolated between control points, so they are rough."
                     lonlat = _transformer(known).transform(*on_map)
-                    return cls._through(x, y, *lonlat, f"{len(points)} control points", caveat)
+                    return cls._through(
+                        x, y, *lonlat, f"{len(points)} control points", caveat, _CLICK_ERROR
+                    )
             except (ProjError, ValueError):  # a building site's own grid; points all in a line
                 pass
         return None
@@ -80,13 +88,23 @@ class Georeference:
         with RPCTransformer(dataset.rpcs, RPC_PIXEL_ERROR_THRESHOLD=0.01) as model:
             lon, lat = model.xy(y, x, np.full(x.size, height), offset="ul")
         caveat = f"Places come from RPCs, for flat ground {height:.0f} m up; hills shift them."
-        return cls._through(x, y, lon, lat, "RPCs", caveat)
+        return cls._through(x, y, lon, lat, "RPCs", caveat, slack=0.1)
 
     @classmethod
     def _through(
-        cls, x: Numbers, y: Numbers, lon: Numbers, lat: Numbers, basis: str, caveat: str
+        cls,
+        x: Numbers,
+        y: Numbers,
+        lon: Numbers,
+        lat: Numbers,
+        basis: str,
+        caveat: str,
+        slack: float,
     ) -> Self:
-        """Thin-plate splines, on a plane that has no trouble with a pole or the antimeridian."""
+        """An affine fit if that is within `slack` pixels, and else thin-plate splines.
+
+        Both are made on a plane, which has no trouble with a pole or the antimeridian.
+        """
         known = np.column_stack([x, y, lon, lat])
         known = known[np.isfinite(known).all(1) & (np.abs(lat) <= 90)]
         known = known[np.unique(known[:, :2], axis=0, return_index=True)[1]]
@@ -94,7 +112,10 @@ class Georeference:
         middle = known[np.linalg.norm(known[:, :2] - known[:, :2].mean(0), axis=1).argmin()]
         plane = _plane(*middle[2:])
         pixels, ground = known[:, :2], np.column_stack(plane(*known[:, 2:].T))
-        forward, backward = _spline(pixels, ground), _spline(ground, pixels)
+        forward, backward = _flat(pixels, ground), _flat(ground, pixels)
+        misfit = np.sqrt(np.mean((np.column_stack(backward(*ground.T)) - pixels) ** 2))
+        if misfit > slack:
+            forward, backward = _spline(pixels, ground), _spline(ground, pixels)
         return cls(
             lambda x, y: plane(*forward(x, y), inverse=True),
             lambda lon, lat: backward(*plane(lon, lat)),
@@ -133,18 +154,14 @@ class Georeference:
         return bearing, metres
 
 
-def _crs(own: Any, source: Source, setting: str | None) -> CRS | None:
+def _crs(own: Any, source: Source, setting: CRS | None) -> CRS | None:
     """The file's own, or that of its .prj, which GDAL reads for few formats, or the one set."""
     if own and not (crs := CRS(own.to_wkt())).is_engineering:
         return crs
-    prj = source.file.sidecar(".prj")
-    try:
-        text = prj.read_text("utf-8-sig", "replace").strip() if prj else setting
-        return CRS(text) if text else None
-    except CRSError:
-        if prj:
-            raise source.file.error(f"{prj.name} beside it holds no CRS") from None
-        raise InputError("Bad setting 'crs': give one such as EPSG:32631.") from None
+    if prj := source.file.sidecar(".prj"):
+        with suppress(CRSError):  # such as Arc/Info's; answers then say that `crs` is needed
+            return CRS(prj.read_text("utf-8-sig", "replace").strip())
+    return setting
 
 
 def _transformer(crs: CRS) -> Transformer:
@@ -155,13 +172,22 @@ def _plane(lon: float, lat: float) -> Proj:
     return Proj(proj="aeqd", lon_0=lon, lat_0=lat, ellps="WGS84")
 
 
+def _flat(known: Numbers, values: Numbers) -> Mapping:
+    matrix, _, rank, _ = np.linalg.lstsq(np.column_stack([known, np.ones(len(known))]), values)
+    if rank < 3:
+        raise ValueError("the points are in a line")
+    return _pointwise(lambda points: points @ matrix[:2] + matrix[2])
+
+
 def _spline(known: Numbers, values: Numbers) -> Mapping:
     from scipy.interpolate import RBFInterpolator
 
-    spline = RBFInterpolator(known, values, kernel="thin_plate_spline")
+    return _pointwise(RBFInterpolator(known, values, kernel="thin_plate_spline"))
 
+
+def _pointwise(convert: Callable[[Numbers], Numbers]) -> Mapping:
     def at(x: Any, y: Any) -> tuple[Any, Any]:
-        first, second = spline(np.column_stack([np.ravel(x), np.ravel(y)])).T
+        first, second = convert(np.column_stack([np.ravel(x), np.ravel(y)])).T
         return first.reshape(np.shape(x))[()], second.reshape(np.shape(x))[()]
 
     return at

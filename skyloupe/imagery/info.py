@@ -48,7 +48,7 @@ class ImageInfo(BaseModel):
             dtype=dtype,
             bands=rendering.bands.numbers,
             bands_reason=rendering.bands.reason,
-            stretch=rendering.stretch,
+            stretch=rendering.stretch or ([(0, 255 / raster.gain)] if raster.gain > 1 else None),
             gamma=rendering.gamma,
             nodata_share=round(1 - raster.coverage.share(bounds), 3),
             nodata_marks=[mark for mark, present in marks.items() if present],

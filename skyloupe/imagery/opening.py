@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import rasterio
 from rasterio import DatasetReader
+from rasterio._err import CPLE_BaseError  # which some of its methods let through
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from skyloupe.imagery.files import File, locate
@@ -20,7 +21,9 @@ _MAX_BLOCK_BYTES = 2**30
 _ANY_DENSITY_PIXELS, _MAX_PIXELS_A_BYTE = 2 * 10**9, 200
 _MAX_VRT_DEPTH = 8
 _TAIL_BYTES, _MOST_PADDING = 256, 2**22
-_END_MARKER = b"\xff\xd9"  # of a JPEG or a JPEG 2000
+_SCAN_MARKER, _END_MARKER = b"\xff\xda", b"\xff\xd9"  # the second ends a JPEG 2000 too
+STRICT_JPEG = "GDAL_ERROR_ON_LIBJPEG_WARNING"
+_PAGES_COMPARED = 32
 
 # None of these holds the name of another file. Those that do must show it in their own name.
 _DRIVERS = "GTiff", "JPEG", "PNG", "WEBP", "JP2OpenJPEG", "NITF", "BMP", "GIF"
@@ -34,7 +37,7 @@ _NOT_AN_IMAGE = (
 )
 _GDAL_OPTIONS: dict[str, Any] = {
     "GDAL_CACHEMAX": 128 * 2**20,  # bytes; GDAL's default is 5% of the machine's memory
-    "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # or a truncated JPEG reads as grey
+    STRICT_JPEG: True,  # or a truncated JPEG reads as grey
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # that fast reader does not notice truncation
     "JPEGMEM": "1500M",  # a progressive JPEG is held whole, at 3 to 6 bytes a pixel
     "GDAL_VRT_ENABLE_PYTHON": "NO",
@@ -53,9 +56,9 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module=r"sky
 def gdal(file: File) -> Iterator[None]:
     """GDAL's settings for a file, with its errors turned into ours."""
     try:
-        with rasterio.Env(**_GDAL_OPTIONS, **file.gdal_options):
+        with rasterio.Env(**_GDAL_OPTIONS | file.gdal_options):
             yield
-    except RasterioError as error:
+    except (RasterioError, CPLE_BaseError) as error:
         root: BaseException = error
         while root.__cause__:
             root = root.__cause__
@@ -69,17 +72,29 @@ def gdal(file: File) -> Iterator[None]:
         raise file.error(f"it is {lost}truncated or damaged: {root}") from error
 
 
-def open_image(file: File, depth: int = 0) -> tuple[DatasetReader, list[File]]:
-    """The dataset, and the other images that it draws on if it is a VRT."""
+class Opened(NamedTuple):
+    dataset: DatasetReader
+    members: list[File]
+    """The other images that a VRT draws on."""
+    pages: int
+    """How many pictures the file holds. `dataset` is the largest."""
+    has_end_marker: bool
+
+
+def open_image(file: File, depth: int = 0) -> Opened:
     suffix = file.path.suffix.lower() if file.path else ""
     with gdal(file):
         for sidecar in file.sidecars:
             _check_sidecar(file, sidecar)
         dataset = _open(file, file.gdal_name, _NAMED_DRIVERS.get(suffix, _DRIVERS))
+        pages = dataset.tags(ns="SUBDATASETS") if dataset.driver in ("GTiff", "NITF") else {}
+        names = [name for key, name in pages.items() if key.endswith("_NAME")]
+        others = (_open(file, name, (dataset.driver,)) for name in names[1:_PAGES_COMPARED])
+        dataset = max([dataset, *others], key=lambda page: prod(page.shape))
         members = _members(file, dataset, depth) if dataset.driver == "VRT" else []
         _check_size(file, dataset, sum(one.size for one in (file, *members)))
-        _check_end(file, dataset)
-    return dataset, members
+        has_ended = _check_end(file, dataset)
+    return Opened(dataset, members, len(names) or 1, has_ended)
 
 
 def _open(file: File, name: str, drivers: tuple[str, ...]) -> DatasetReader:
@@ -95,6 +110,8 @@ def _check_sidecar(file: File, sidecar: File) -> None:
         with sidecar.path.open("rb") as stream:
             start = stream.read(16)
         drivers = tuple(name for mark, name in _SIGNATURES.items() if start.startswith(mark))
+        if sidecar.path.suffix.lower() == ".aux" and not start.upper().startswith(b"EHFA_HEADER"):
+            return  # another program's, which GDAL passes over
         if not drivers:
             raise file.error(f"{sidecar.name} beside it is no overview or mask; move that away")
         _open(file, sidecar.address, drivers).close()
@@ -107,8 +124,10 @@ def _members(file: File, dataset: DatasetReader, depth: int) -> list[File]:
     members = []
     for name in dataset.files:
         if Path(name) not in own:
-            member = locate(name.removeprefix("/vsicurl/"))
-            opened, theirs = open_image(member, depth + 1)
+            if (name := name.removeprefix("/vsicurl/")).startswith("/vsi"):
+                raise file.error(f"its source {name} is neither a plain file nor an http(s) URL")
+            member = locate(name)
+            opened, theirs, *_ = open_image(member, depth + 1)
             opened.close()
             members += [member, *theirs]
     return members
@@ -130,19 +149,23 @@ def _check_size(file: File, dataset: DatasetReader, stored_bytes: int) -> None:
         raise file.error(f"it claims {size} in blocks of over 1 GB; save it as a tiled GeoTIFF")
 
 
-def _check_end(file: File, dataset: DatasetReader) -> None:
-    """Some downloaders fill a file with zeros first, and these codecs decode zeros happily."""
-    end = file.size if dataset.driver in ("JPEG", "JP2OpenJPEG", "WEBP") else 0
-    if dataset.driver == "GTiff" and "JPEG" in dataset.tags(ns="IMAGE_STRUCTURE").get(
-        "COMPRESSION", ""
-    ):
+def _check_end(file: File, dataset: DatasetReader) -> bool:
+    """Whether it has an end marker. Some downloaders fill a file with zeros first, and these
+    codecs decode zeros happily."""
+    codec = dataset.tags(ns="IMAGE_STRUCTURE").get("COMPRESSION", "")
+    start, end = max(file.size - _MOST_PADDING, 0), file.size
+    if not file.path or not (dataset.driver in ("JPEG", "JP2OpenJPEG", "WEBP") or "JPEG" in codec):
+        return False
+    if dataset.driver == "GTiff":
         row, column = np.subtract(dataset.shape, 1) // dataset.block_shapes[0]
         names = (f"BLOCK_{part}_{column}_{row}" for part in ("OFFSET", "SIZE"))
-        end = sum(int(dataset.get_tag_item(name, "TIFF", dataset.count) or 0) for name in names)
-    if file.path and end:
-        with file.path.open("rb") as stream:
-            start = stream.seek(max(end - _MOST_PADDING, 0))
-            tail = stream.read(end - start)
-        # Some cameras pad a whole picture with zeros.
-        if tail.endswith(bytes(_TAIL_BYTES)) and not tail.rstrip(b"\0").endswith(_END_MARKER):
-            raise file.error("it is truncated: it ends in zeros, as an unfinished download does")
+        start, size = (int(dataset.get_tag_item(n, "TIFF", dataset.count) or 0) for n in names)
+        end = start + min(size, _MAX_BLOCK_BYTES)
+    with file.path.open("rb") as stream:
+        stream.seek(start)
+        tail = stream.read(end - start)
+    # Cameras add trailers and padding to a whole picture.
+    has_ended = dataset.driver != "WEBP" and tail.rfind(_END_MARKER) > tail.rfind(_SCAN_MARKER)
+    if not has_ended and tail.endswith(bytes(_TAIL_BYTES)):
+        raise file.error("it is truncated: it ends in zeros, as an unfinished download does")
+    return has_ended

@@ -19,6 +19,7 @@ from skyloupe.imagery.source import Source
 READER_VERSION = 1
 """Raise it with any change to the pixels that a file gives, so that nothing stored is reused."""
 
+_DIM, _LIFTED = 48, 200  # a picture with nothing brighter than the first is lifted to the second
 _NEARLY_SQUARE, _MOST_OBLONG = 1.05, 8
 # For each EXIF orientation: swap the axes, then flip across, then flip down.
 _TURNS = {
@@ -54,7 +55,8 @@ class Raster:
         self.viewed = self.bounds
         """The bounds that users' boxes refer to. They differ from `bounds` once `squared`."""
         if not self.coverage.share(self.bounds):
-            raise source.file.error("every pixel of it is nodata")
+            numbers = ",".join(map(str, self.rendering.bands.numbers))
+            raise source.file.error(f"every pixel is nodata in the bands shown ({numbers})")
 
     def squared(self) -> Self:
         """The image resampled to about as many pixels, which are square on the ground."""
@@ -68,13 +70,16 @@ class Raster:
         other._set_bounds(*size)
         return other
 
-    def as_viewed(self, box: Box) -> Box:
+    def to_viewed(self, box: Box) -> Box:
         """A box in `bounds`, in the pixels that a viewer shows."""
         return box if self.viewed == self.bounds else self.viewed.part(self.bounds.fractions(box))
 
     def read(self, box: Box, size: tuple[int, int]) -> Pixels:
         """The pixels of `box`, resampled to `size` (width, height)."""
-        return np.ascontiguousarray(self._picture(box, size)[..., :3])
+        pixels = self._picture(box, size)[..., :3]
+        if self.gain > 1:
+            pixels = np.minimum(pixels, 255 // self.gain) * np.uint8(self.gain)
+        return np.ascontiguousarray(pixels)
 
     def view(self, box: Box, longer_side: int) -> Pixels:
         """The pixels of `box` in their true proportions."""
@@ -90,8 +95,10 @@ class Raster:
     @property
     def axes(self) -> NDArray[np.float64]:
         """How far east and south a step right, and a step down, lead at the image's centre."""
-        corner = self.to_ground(np.add(self.bounds.centre, [(0, 0), (1, 0), (0, 1)]))
-        return np.asarray(corner[1:] - corner[0])
+        # Over a tenth of the image, as control points bend a spline close to them.
+        reach = np.array(self.bounds[2:]) / 20
+        ahead, behind = (self.to_ground(self.bounds.centre + np.diag(r)) for r in (reach, -reach))
+        return np.asarray((ahead - behind) / (2 * reach[:, None]))
 
     @property
     def pixel_size(self) -> tuple[float, float] | None:
@@ -124,6 +131,10 @@ class Raster:
             )
         if (missing := 1 - self.coverage.share(self.bounds)) >= 0.005:
             notes.append(f"{min(missing, 0.99):.0%} of the image has no data, and is left out.")
+        if self.source.pages > 1:
+            notes.append(f"The file holds {self.source.pages} pictures; only the largest is read.")
+        if self.source.lacks_last_band:
+            notes.append("The file's last band ends in zeros: its download may be unfinished.")
         if place and place.caveat:
             notes.append(place.caveat)
         if place and self._gsd:
@@ -136,7 +147,13 @@ class Raster:
         self.bounds = bounds = Box(0, 0, width, height)
         self.metres_per_pixel = sqrt(abs(np.linalg.det(self.axes))) if self.unit == "m" else None
         cells = _fitted(bounds, min(CELLS, max(width, height)))
-        self.coverage = Coverage(self._picture(bounds, cells), bounds)
+        overview, rendering = self._picture(bounds, cells), self.rendering
+        brightest, is_plain = overview[..., :3].max(), rendering.has_plain_levels
+        # Such as 11-bit data that was divided by 256.
+        is_dim = is_plain and not rendering.palette and 0 < brightest < _DIM
+        self.gain = _LIFTED // int(brightest) if is_dim else 1
+        may_have_collar = is_plain and not is_dim and rendering.nodata is None
+        self.coverage = Coverage(overview, bounds, may_have_collar)
 
     def _picture(self, box: Box, size: tuple[int, int]) -> Pixels:
         swap, flip_across, flip_down = _TURNS[self.orientation]

@@ -17,7 +17,8 @@ Pixels = NDArray[np.uint8]
 _PERCENTILES = 0.1, 99.9  # tighter ones clip the rare bright things that people ask about
 _COLOUR_CAST = 1.25  # bands whose highlights differ by more are stretched apart
 _DIMMEST_MEDIAN, _LEAST_GAMMA = 0.35, 0.4
-_DECIBEL_SHARE = 0.05  # of the values; light is never negative so often
+_DECIBELS = -70, 70  # light is never much below 0, unless it is counted in thousands
+_LEAST_FILL = 0.005  # of the image
 
 
 class Rendering(BaseModel, frozen=True, ser_json_inf_nan="constants"):
@@ -31,6 +32,10 @@ class Rendering(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     stretch: list[tuple[float, float]] | None = None
     """For each band, the values that become black and white."""
     gamma: float = 1
+    inverted: bool = False
+    """The file says that 0 is white."""
+    has_plain_levels: bool = True
+    """Black and white are those of an ordinary picture, and so may be an untagged collar's."""
 
     @classmethod
     def of(cls, source: Source, wanted: Sequence[int] | None = None) -> Self:
@@ -44,6 +49,7 @@ class Rendering(BaseModel, frozen=True, ser_json_inf_nan="constants"):
                 bands=bands,
                 alpha=None if alpha in bands.numbers else alpha,
                 nodata=dataset.nodatavals[first - 1],
+                inverted=dataset.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES",
                 palette=[*dataset.colormap(first).values()]
                 if bands.numbers == (first,) and meanings[first - 1] == ColorInterp.palette
                 else None,
@@ -79,6 +85,7 @@ class Rendering(BaseModel, frozen=True, ser_json_inf_nan="constants"):
             with np.errstate(over="ignore", invalid="ignore"):  # nodata may be near infinite
                 scaled = np.fmax(_real(shown).astype(np.float32) - low, 0) / (high - low)
             shown = (np.minimum(scaled, 1) ** self.gamma * 255 + 0.5).astype(np.uint8)
+        shown = 255 - shown if self.inverted and not self.palette else shown
         picture = np.empty((*valid.shape, 4), np.uint8)
         keep = valid
         if self.nodata == 255 and not (self.palette or self.stretch):
@@ -103,27 +110,44 @@ class Rendering(BaseModel, frozen=True, ser_json_inf_nan="constants"):
             return self.model_copy(update={"stretch": [(0, 1)] * len(bands.numbers)})
         sample = sample.astype(np.float64)
         # A collar that is not tagged, and saturation, lie at the very ends of the range.
-        inner = ~((sample == sample.min()).all(0) | (sample == sample.max()).all(0))
+        ends = {end: (sample == end).all(0) for end in (sample.min(), sample.max())}
+        fills = (end for end, at in ends.items() if _is_fill(end) and at.mean() > _LEAST_FILL)
+        nodata = next(map(float, fills), None) if self.nodata is None else self.nodata
+        inner = ~np.any([*ends.values()], axis=0)
         sample = sample[:, inner] if inner.any() else sample
-        if bands.guessed and (sample < 0).mean() > _DECIBEL_SHARE:
+        if (
+            bands.guessed
+            and _DECIBELS[0] < np.percentile(sample, 5) < -3 < sample.max() < _DECIBELS[1]
+        ):
             bands, sample = Bands((1,), "as radar, since it has negative values", True), sample[:1]
         if white := _white_of_8_bits(sample):
-            return self.model_copy(update={"bands": bands, "stretch": [(0, white)] * len(sample)})
+            # Black and white are then left to be judged as in any 8-bit picture.
+            nodata = self.nodata if 0 <= (nodata or 0) <= 1.01 * white else nodata
+            stretch = [(0.0, white)] * len(sample)
+            return self.model_copy(update={"bands": bands, "stretch": stretch, "nodata": nodata})
         low, high = np.percentile(sample, _PERCENTILES, axis=1)
         if high.max() <= _COLOUR_CAST * high.min():
             low[:], high[:] = low.min(), high.max()
-        low = np.where(high > low, low, low - np.maximum(np.abs(low), 1))  # one value: white
+        flat = high <= low  # one value: black if it is 0, and else white
+        low[flat] -= np.abs(low[flat])
+        high = np.where(high > low, high, 1)
         median = np.median((np.median(sample, axis=1) - low) / (high - low))
         gamma = np.log(_DIMMEST_MEDIAN) / np.log(np.clip(median, 1e-3, _DIMMEST_MEDIAN))
         stretch = [*zip(low.tolist(), high.tolist(), strict=True)]
         update = {"bands": bands, "stretch": stretch, "gamma": max(float(gamma), _LEAST_GAMMA)}
-        return self.model_copy(update=update)
+        nodata = nodata if inner.any() else self.nodata
+        return self.model_copy(update=update | {"nodata": nodata, "has_plain_levels": False})
+
+
+def _is_fill(value: float) -> bool:
+    """Whether programs fill the ground that was not seen with this value."""
+    return value in (0, 32767, 65535) or value <= -999 or value > 1e30
 
 
 def _is_transparency(band: Values) -> bool:
-    """Real alpha is nearly all at its two ends. Near-infrared is often tagged as alpha."""
+    """Real alpha piles up at its two ends. Near-infrared is often tagged as alpha."""
     lit = band[band > 0]
-    return not lit.size or bool((lit == lit.max()).mean() > 0.5)
+    return not lit.size or bool((lit == lit.max()).mean() > 0.25)
 
 
 def _white_of_8_bits(sample: Values) -> float | None:

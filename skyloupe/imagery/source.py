@@ -14,12 +14,13 @@ from PIL.ExifTags import Base as Tag
 from PIL.PngImagePlugin import PngImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 from rasterio import DatasetReader
-from rasterio.enums import MaskFlags
+from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.windows import Window
 
+from skyloupe.core.errors import ImageError
 from skyloupe.core.progress import report
 from skyloupe.imagery.files import File, locate
-from skyloupe.imagery.opening import gdal, open_image
+from skyloupe.imagery.opening import STRICT_JPEG, gdal, open_image
 
 Values = NDArray[Any]
 Mask = NDArray[np.bool_]
@@ -36,7 +37,8 @@ class Source:
     def __init__(self, image: str | Path) -> None:
         self.file = locate(image)
         self._lock = threading.RLock()
-        dataset, members = open_image(self.file)
+        dataset, members, self.pages, has_end_marker = open_image(self.file)
+        self._is_whole_jpeg = has_end_marker and dataset.driver == "JPEG"
         self._dataset: DatasetReader | None = dataset
         self.files: list[File] = [self.file, *members]
         with self.opened():
@@ -50,9 +52,19 @@ class Source:
             """Whether it is a COG on a server, of which only what is needed is fetched."""
             self.has_map_coordinates = bool(not dataset.transform.is_identity or dataset.gcps[0])
             self.has_mask: bool = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
+            self.lacks_last_band = self._lacks_last_band(dataset)
             if dataset.driver == "GTiff" and rows > 1:  # one huge strip shows as single rows
                 # What a broken download lacks is its end.
                 self.read([dataset.count], Window(self.width - 1, self.height - 1, 1, 1))
+
+    def _lacks_last_band(self, dataset: DatasetReader) -> bool:
+        """Whether raw bands, stored one after another, end in zeros where the first goes on."""
+        is_raw = dataset.driver in ("GTiff", "NITF", "HFA") and not dataset.compression
+        if not is_raw or dataset.colorinterp[-1] == ColorInterp.alpha:
+            return False
+        end = Window(max(self.width - BLOCK, 0), self.height - 1, min(self.width, BLOCK), 1)
+        first, last = self.read([1, dataset.count], end)[0]
+        return bool(first.all() and not last.any())
 
     @contextmanager
     def opened(self) -> Iterator[DatasetReader]:
@@ -77,6 +89,12 @@ class Source:
 
     def chunks(self) -> list[Window]:
         """The whole image in whole blocks, in an order that decodes each pixel once."""
+        if self._is_whole_jpeg:
+            try:
+                self.read([1], Window(0, 0, 1, 1))
+            except ImageError:  # libjpeg warns alike of lost pixels and of a header's stray bytes
+                self.file.gdal_options[STRICT_JPEG] = False
+                self.close()
         size = (_TILED_CHUNK, _TILED_CHUNK) if self._in_tiles else (self.width, BLOCK)
         return windows(self.width, self.height, *size)
 

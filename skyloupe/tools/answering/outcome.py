@@ -182,7 +182,7 @@ class Outcome:
                 notes.append(f"No single {thing.name} could be outlined, so its extent is rough.")
         area = "the whole image"
         if search.area != self.raster.bounds:
-            area = "pixels [{}, {}, {}, {}]".format(*self.raster.as_viewed(search.area).rounded())
+            area = "pixels [{}, {}, {}, {}]".format(*self.raster.to_viewed(search.area).rounded())
         scale = search.pixels_per_sample
         resolution = "full resolution" if scale == 1 else f"1/{scale:.2g} resolution"
         closer = "" if scale == 1 else ", and the likeliest places more closely"

@@ -35,7 +35,7 @@ def fit_scene(scene: Scene, raster: Raster) -> None:
 def _as_viewed(one: Shown, raster: Raster) -> Shown:
     update: dict[str, object] = {"colour": None} if raster.rendering.is_grey else {}
     if raster.viewed != raster.bounds:
-        update["box"] = raster.as_viewed(one.box).rounded()
-        corners = (raster.as_viewed(Box(*point, *point)) for point in one.corners or [])
+        update["box"] = raster.to_viewed(one.box).rounded()
+        corners = (raster.to_viewed(Box(*point, *point)) for point in one.corners or [])
         update["corners"] = [(round(at.x1, 1), round(at.y1, 1)) for at in corners] or None
     return one.model_copy(update=update) if update else one
