@@ -7,6 +7,7 @@ import shapely
 import typer
 
 from skyloupe import Agent
+from skyloupe.formats.labels.reader import read_labels
 
 _ASKED_AS = {"ship": "boats", "small-vehicle": "vehicles", "large-vehicle": "vehicles"}
 
@@ -15,14 +16,12 @@ def main(folder: Path) -> None:
     """`folder` holds `images` and `labelTxt`. A box is right if its centre is in a true one."""
     errors: list[float] = []
     with Agent() as agent:
-        for labels in sorted((folder / "labelTxt").glob("*.txt")):
-            rows = [row for line in labels.read_text().splitlines() if (row := line.split())[8:]]
-            rows = [row for row in rows if row[8] in _ASKED_AS]
-            corners = np.array([row[:8] for row in rows], dtype=float).reshape(-1, 4, 2)
-            sides = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=-1)
-            lengths = np.maximum(sides[:, ::2].mean(1), sides[:, 1::2].mean(1))
-            tree, things = shapely.STRtree(shapely.polygons(corners)), _ASKED_AS[rows[0][8]]
-            answer = agent.ask(folder / "images" / f"{labels.stem}.png", f"How many {things}?")
+        for image in read_labels(folder):
+            boxes = [one for one in image.boxed if one.text in _ASKED_AS]
+            corners, things = np.array([one.corners for one in boxes]), _ASKED_AS[boxes[0].text]
+            lengths = np.linalg.norm(np.diff(corners, axis=1), axis=-1).max(1)
+            tree = shapely.STRtree(shapely.polygons(corners))
+            answer = agent.ask(image.image, f"How many {things}?")
             matched: dict[int, float] = {}
             for one in answer.evidence:
                 free = [
@@ -33,9 +32,9 @@ def main(folder: Path) -> None:
                 if free and one.length:
                     matched[free[0]] = abs(one.length / lengths[free[0]] - 1)
             errors += matched.values()
-            f1 = 2 * len(matched) / (len(rows) + len(answer.evidence))
+            f1 = 2 * len(matched) / (len(boxes) + len(answer.evidence))
             typer.echo(
-                f"{labels.stem}: {answer.value} {things} {answer.range} of {len(rows)}, "
+                f"{image.image.stem}: {answer.value} {things} {answer.range} of {len(boxes)}, "
                 f"F1 {f1:.2f}, "
                 f"median length error {np.median([*matched.values()]):.1%}"
             )

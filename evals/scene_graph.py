@@ -4,7 +4,6 @@ NWPU has no relation labels, so the true relations are derived from the true box
 geometry that the product uses.
 """
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,9 +16,10 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
-from skyloupe import Agent, Box, Scene
+from skyloupe import Agent, Scene
 from skyloupe.core.findings import Census, Finding
 from skyloupe.core.plan import Plan
+from skyloupe.formats.labels.reader import read_labels
 from skyloupe.tools.aerorag import answer_from_chunks, retrieve_chunks
 from skyloupe.tools.planning.words import plural
 from skyloupe.tools.scene.graph import build_scene
@@ -57,30 +57,23 @@ def recall_and_f1(pairs: list[tuple[Facts, Facts]], attribute: str) -> tuple[flo
 
 
 def true_scenes(agent: Agent, folder: Path, count: int) -> Iterator[tuple[Path, Scene]]:
-    coco = json.loads((folder / "labels.json").read_text(encoding="utf-8-sig"))
-    names = class_names(agent, folder)
-    boxes: dict[int, dict[str, list[Finding]]] = defaultdict(lambda: defaultdict(list))
-    for one in coco["annotations"]:
-        x, y, width, height = one["bbox"]
-        finding = Finding(box=Box(x, y, x + width, y + height), confidence=1)
-        boxes[one["image_id"]][names[one["category_id"]]].append(finding)
-    for n in np.random.default_rng(0).permutation(len(coco["images"]))[:count]:
-        image = coco["images"][n]
-        raster = agent.toolkit.raster(path := folder / image["file_name"])
-        censuses = {
-            k: Census(findings=v, area=raster.bounds) for k, v in boxes[image["id"]].items()
-        }
-        yield path, build_scene(raster, censuses)
+    images = read_labels(folder)
+    for n in np.random.default_rng(0).permutation(len(images))[:count]:
+        raster, censuses = agent.toolkit.raster(images[n].image), dict[str, Census]()
+        for one in images[n].boxed:
+            name = agent.toolkit.vocabulary.entry(one.text) or one.text
+            census = censuses.setdefault(name, Census(area=raster.bounds))
+            census.findings.append(Finding(box=one.box, confidence=1))
+        yield images[n].image, build_scene(raster, censuses)
 
 
-def class_names(agent: Agent, folder: Path) -> dict[int, str]:
-    coco = json.loads((folder / "labels.json").read_text(encoding="utf-8-sig"))
-    spoken = {one["id"]: one["name"].lower().replace("_", " ") for one in coco["categories"]}
-    return {number: agent.toolkit.vocabulary.entry(name) or name for number, name in spoken.items()}
+def class_names(agent: Agent, folder: Path) -> list[str]:
+    names = {one.text for image in read_labels(folder) for one in image.boxed}
+    return sorted(agent.toolkit.vocabulary.entry(name) or name for name in names)
 
 
 def main(
-    folder: Annotated[Path, typer.Argument(help="Images with a COCO labels.json.")],
+    folder: Annotated[Path, typer.Argument(help="Images with their labels.")],
     images: int = 30,
     top_k: Annotated[list[int], typer.Option()] = [1, 2, 4, 8, 16],  # noqa: B006
     model: Annotated[bool, typer.Option(help="Also score the text model's replies.")] = False,
@@ -88,7 +81,7 @@ def main(
     """Score the scene graph of the set's classes, and what its top k chunks keep of it."""
     rows: dict[str, list[tuple[Facts, Facts]]] = defaultdict(list)
     with Agent() as agent:
-        kit, names = agent.toolkit, [*class_names(agent, folder).values()]
+        kit, names = agent.toolkit, class_names(agent, folder)
         for path, truth in track(
             [*true_scenes(agent, folder, images)], console=Console(stderr=True)
         ):

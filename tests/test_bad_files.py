@@ -15,7 +15,7 @@ import pytest
 import rasterio.shutil
 
 from skyloupe.core.errors import ImageError, InputError, ModelError
-from skyloupe.formats import areas
+from skyloupe.formats import areas, features
 from skyloupe.imagery.raster import Raster
 from skyloupe.models.spec import EncoderSpec
 from tests.test_forms import UTM
@@ -186,14 +186,14 @@ def test_nor_does_a_file_of_areas(secret, files, write_raster, airfield, tmp_pat
         areas.read_areas(str(path), Raster(write_raster(airfield, **UTM)))
 
 
-@pytest.mark.parametrize("limit", ["MAX_AREAS", "MAX_VERTICES", "MAX_JSON_BYTES"])
+@pytest.mark.parametrize("limit", ["MAX_FEATURES", "MAX_VERTICES", "MAX_JSON_BYTES"])
 def test_the_limits_on_polygons(write_raster, airfield, tmp_path, monkeypatch, limit):
     polygon = {"type": "Polygon", "coordinates": [[[3, 60], [3, 61], [4, 60], [3, 60]]]}
-    features = [{"type": "Feature", "geometry": polygon, "properties": {}}] * 3
+    rows = [{"type": "Feature", "geometry": polygon, "properties": {}}] * 3
     (path := tmp_path / "a.json").write_text(
-        json.dumps({"type": "FeatureCollection", "features": features})
+        json.dumps({"type": "FeatureCollection", "features": rows})
     )
-    monkeypatch.setattr(areas, limit, 2)
+    monkeypatch.setattr(features, limit, 2)
     with pytest.raises(InputError, match="the limit"):
         areas.read_areas(str(path), Raster(write_raster(airfield, **UTM)))
 

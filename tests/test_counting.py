@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from skyloupe import Box
+from skyloupe.core.errors import InputError
 from skyloupe.core.findings import Census, Finding
 from skyloupe.core.plan import Target
 from skyloupe.imagery import sample
@@ -49,6 +50,19 @@ def test_each_object_is_counted_once_and_further_questions_cost_no_pass(agent, a
     assert largest.evidence[0].box.holds(PLANES[2].centre)
     assert largest.route == ["plan", "scene_graph", "text_answer"]
     assert agent.toolkit.encoder.passes == before
+
+
+def test_more_like_a_box_or_a_picture(agent, apron, tmp_path):
+    answer = agent.ask(apron, like=PLANES[0].box)
+    assert [sum(p.box.holds(one.box.centre) for one in answer.evidence) for p in PLANES] == [1] * 6
+    assert answer.value == 6
+    Image.open(apron).crop(PLANES[1].box.grown(12)).save(tmp_path / "crop.png")
+    assert (
+        agent.ask(apron, "How many of these are in the top half?", like=tmp_path / "crop.png").value
+        == 3
+    )
+    with pytest.raises(InputError, match="inside the image"):
+        agent.ask(apron, like="2000,0,2100,50")
 
 
 def test_touching_courts_stay_apart(agent, scene):

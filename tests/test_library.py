@@ -1,16 +1,22 @@
 import copy
 import shutil
 import socket
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from skyloupe.core.errors import ImageError, InputError, ServerError
 from skyloupe.core.plan import Target
-from skyloupe.formats.examples import read_examples
 from skyloupe.imagery import sample
+from skyloupe.imagery.examples import from_jpeg
+from skyloupe.imagery.sample import FEATURES
 from skyloupe.models.encoder import unit
+from skyloupe.stores.library import Added
 from skyloupe.tools.library_lookup import library_lookup, proxy_of
+from tests.stand_in import quick_agent
+from tests.test_cli import skyloupe
 
 
 @pytest.fixture
@@ -18,43 +24,6 @@ def classes(tmp_path):
     sample.write_examples(tmp_path / "classes/Tennis_Courts", "tennis courts")
     sample.write_examples(tmp_path / "classes/airplane", "airplane")
     return tmp_path / "classes"
-
-
-def test_class_folders(classes):
-    (classes / "airplane/._0.png").write_text("a Finder sidecar")
-    examples = read_examples(classes)
-    assert sorted(example.text for example in examples) == ["airplane"] * 5 + ["tennis courts"] * 5
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        'image,caption\nairplane/0.png,"A jet, parked"\n',
-        "\ufeffCaption ; Image\r\n\r\nA jet, parked ; airplane\\0.png\r\n;\r\n",
-        "My captions\n\nid\tfile_name\ttext\n1\tairplane/0.png\tA  jet, parked",
-    ],
-)
-def test_captions_as_people_save_them(classes, text):
-    (classes / "captions.csv").write_bytes(text.encode())
-    (example,) = read_examples(classes / "captions.csv")
-    assert (example.image, example.text) == (classes / "airplane/0.png", "a jet, parked")
-
-
-@pytest.mark.parametrize(
-    ("data", "message"),
-    [
-        (b"image,caption\nairplane/0.png,ok\nairplane/9.png,gone", r"line 3: there is no image"),
-        (b"image,caption\nairplane/0.png,A jet, parked", "line 2: .*quote the caption"),
-        (b"image,caption\nairplane/0.png,", "line 2: it needs both"),
-        (b'image,caption\nairplane/0.png,"open\nairplane/1.png,x', "line 3"),
-        (b"image,caption\nairplane/0.png,caf\xe9", "UTF-8"),
-        (b"airplane/0.png,a jet", "header"),
-    ],
-)
-def test_a_bad_caption_file_is_named(classes, data, message):
-    (classes / "captions.csv").write_bytes(data)
-    with pytest.raises(InputError, match=message):
-        read_examples(classes / "captions.csv")
 
 
 def test_adding_is_all_or_nothing_and_never_twice(agent_with, classes):
@@ -104,6 +73,65 @@ def test_a_qdrant_server_that_is_down(agent_with, classes):
         held.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{held.getsockname()[1]}"
         agent_with(qdrant_url=url).add_examples(classes / "airplane/0.png", "plane")
+
+
+def test_boxes_are_cropped_with_their_surroundings_and_copies_dropped(tmp_path, scene):
+    boxes = [FEATURES[name].box for name in ("airplane", "ship")]
+    rows = [f"{scene},thing,{','.join(map(str, box))}" for box in (*boxes, boxes[0].grown(0.6))]
+    (tmp_path / "boxes.csv").write_text("\n".join(["image,label,xmin,ymin,xmax,ymax", *rows]))
+    with quick_agent(tmp_path) as agent:
+        assert agent.add_examples(tmp_path / "boxes.csv") == Added(new=2, already_there=1)
+        first, _ = agent.toolkit.library.examples("thing").values()
+    assert from_jpeg(first.jpeg).size == (round(1.3 * boxes[0].longer_side),) * 2
+
+
+def test_show_remove_export_and_import(tmp_path, classes, scene):
+    file, home = tmp_path / "shared.skylib", tmp_path / "second"
+    with quick_agent(tmp_path / "first") as agent:
+        agent.add_examples(classes)
+        agent.mark(scene, "700,570,820,700", "airplane", right=False)
+        agent.export_library(file)
+    with quick_agent(home) as agent:
+        library = agent.toolkit.library
+        assert [agent.import_library(file).new for _ in range(2)] == [11, 0]
+        assert library.marks(agent.toolkit.open(scene).fingerprint)[0].box == (700, 570, 820, 700)
+        assert library.nearest("label", "tennis courts", 0.9999)
+        shown = skyloupe(
+            "library", "show", "airplane", "--picture", tmp_path / "a.png", "--home", home
+        )
+        assert agent.remove_examples(shown.stdout.split()[0]) == 1
+        assert agent.remove_examples("Tennis_Courts") == 5
+        assert library.counts("label") == {"airplane": 4}
+        assert not library.nearest("label", "tennis courts", 0.9999)
+        file.write_bytes(file.read_bytes()[:20_000])
+        with pytest.raises(InputError, match="not a whole library"):
+            agent.import_library(file)
+        assert library.counts("label") == {"airplane": 4}
+
+
+def test_a_library_of_the_first_format_opens(tmp_path, classes):
+    with quick_agent(tmp_path) as agent:
+        agent.add_examples(classes)
+    with closing(sqlite3.connect(tmp_path / "library/library.sqlite")) as file:
+        file.executescript(
+            "DROP TABLE hashes; DROP TABLE marks; DROP TABLE revision; PRAGMA user_version = 1"
+        )
+    with quick_agent(tmp_path) as agent:
+        assert agent.toolkit.library.counts("label") == {"airplane": 5, "tennis courts": 5}
+        assert agent.add_examples(classes).new == 0
+
+
+def test_marks_change_the_next_answer_and_a_wrong_one_carries_over(
+    agent_with, airfield, write_raster
+):
+    agent, image = agent_with(), write_raster(airfield)
+    found = agent.ask(image, "Where is the airplane?").evidence[0].box
+    agent.mark(image, found, "plane", right=False)
+    for path in (image, write_raster(np.roll(airfield, 60, axis=2), "moved.tif")):
+        evidence = agent.ask(path, "Where is the airplane?").evidence
+        assert not any(one.box.overlap(found) for one in evidence)
+    agent.mark(image, (20, 30, 60, 70), "aircraft", right=True)
+    assert agent.ask(image, "Where is the airplane?").evidence[0].box == (20, 30, 60, 70)
 
 
 def test_proxies():

@@ -11,32 +11,34 @@ from typing import Any, Self, TypedDict, Unpack, cast
 
 import langsmith
 
+from skyloupe.agent.teacher import Teacher
 from skyloupe.core.answer import Answer
 from skyloupe.core.errors import InputError
 from skyloupe.core.progress import Listener, Progress
 from skyloupe.core.scene import Scene
 from skyloupe.core.settings import Settings
-from skyloupe.formats.examples import read_examples
 from skyloupe.formats.exports import export
 from skyloupe.graphs.graph import build_graph
 from skyloupe.graphs.state import Question, Result
 from skyloupe.imagery.drawing import draw_answer, draw_overview, save_picture
 from skyloupe.imagery.info import ImageInfo
 from skyloupe.imagery.raster import Raster
-from skyloupe.stores.library import Added
 from skyloupe.tools.patchify import paper_patches
+from skyloupe.tools.pointing import MORE_LIKE_THIS
 from skyloupe.tools.toolkit import Toolkit
 
 Choices = Sequence[str] | None
 Areas = str | Path | None
+Like = str | Path | Sequence[float] | None
 
 
 class Options(TypedDict, total=False):
     within: Areas
     each: bool
+    like: Like
 
 
-class Agent:
+class Agent(Teacher):
     """Answers questions about overhead images. Takes any setting as a keyword.
 
     Models load on first use. Close the agent, or use it in a `with` block, to stop the local
@@ -44,22 +46,27 @@ class Agent:
     """
 
     def __init__(self, **settings: Any) -> None:
-        self.settings = Settings.load(**settings)
-        self.toolkit = Toolkit(self.settings)
+        super().__init__(Toolkit(Settings.load(**settings)))
         self.graph = build_graph(self.toolkit)
 
     def ask(
         self,
         image: str | Path,
-        question: str,
+        question: str = "",
         choices: Choices = None,
         *,
         within: Areas = None,
         each: bool = False,
+        like: Like = None,
         on_progress: Listener | None = None,
     ) -> Answer:
-        """`within` limits the question to the polygons in a file; `each` adds a row for each."""
+        """`within` limits the question to the polygons in a file; `each` adds a row for each.
+        `like`, a box or a picture's file, shows the thing; with no question, all are found."""
         asked = Question(image=str(image), question=question, choices=choices, each=each)
+        if like is not None:
+            written = str(like) if isinstance(like, str | Path) else ",".join(map(str, like))
+            asked["like"], asked["question"] = written, question or MORE_LIKE_THIS
+            self.toolkit.inputs.add(Path(written).expanduser().absolute())
         return self._invoke(asked, within, on_progress)["answer"]
 
     def scene(
@@ -140,12 +147,6 @@ class Agent:
         for _ in index.grids(windows, "Indexing"):
             pass
         return index.path
-
-    def add_examples(self, source: str | Path, label: str | None = None) -> Added:
-        """Add class folders or a captions CSV to the library; with `label`, one class's images."""
-        examples = read_examples(path := Path(source).expanduser(), label)
-        self.toolkit.inputs.update(one.absolute() for one in (path, *(e.image for e in examples)))
-        return self.toolkit.library.add(examples, self.toolkit.encoder)
 
     def draw(self, image: str | Path, question: str, answer: Answer, path: str | Path) -> None:
         """Save a picture of the answer: the overview with its evidence boxed, and the crops."""

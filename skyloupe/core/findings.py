@@ -70,9 +70,10 @@ class Search(BaseModel):
     area: Box
     pixels_per_sample: float = 1
     """The resolution at which all of `area` was seen: 2 is half resolution."""
-    source: Literal["text", "examples"] = "text"
+    source: Literal["text", "examples", "trained"] = "text"
     outside_region: bool = False
     """Nothing was in the region that the question names; these are from elsewhere."""
+    notes: list[str] = []
 
     @property
     def matches(self) -> list[Finding]:
@@ -99,6 +100,5 @@ class Census(Search):
     """False if the image is too coarse for it to be worth looking."""
     rough: bool = False
     """The thing is there, but no single object was outlined: these are just its best places."""
-    notes: list[str] = []
     unscaled: list[str] = []
     """Conditions in metres, which could not be checked as the image has no scale."""

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from skyloupe.core.geometry import Box
 from skyloupe.core.regions import Region
 
 Intent = Literal[
@@ -44,6 +45,14 @@ class Rank(BaseModel, frozen=True):
     """In an is-there question: the attributes that pick the rivals, and are not in question."""
 
 
+class Like(BaseModel, frozen=True):
+    """What the user pointed at: a box in the image, or a picture and a hash of it."""
+
+    box: Box | None = None
+    picture: str = ""
+    digest: str = ""
+
+
 class Target(BaseModel, frozen=True):
     """A thing to find."""
 
@@ -56,6 +65,7 @@ class Target(BaseModel, frozen=True):
     region: Region | None = None
     sizes: tuple[Size, ...] = ()
     rank: Rank | None = None
+    like: Like | None = None
 
     def within(self, region: Region | None) -> "Target":
         return self.model_copy(update={"region": region})
@@ -148,7 +158,10 @@ class Plan(BaseModel):
         """Whether it has a condition that only a list of all the objects can check."""
         return bool(
             self.quantity
-            or any(thing.sizes or thing.rank or "not" in thing.attributes for thing in self.sought)
+            or any(
+                thing.sizes or thing.rank or thing.like or "not" in thing.attributes
+                for thing in self.sought
+            )
             or any(anchor.gap or anchor.negated for anchor in self.anchors)
         )
 

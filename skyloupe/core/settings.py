@@ -55,6 +55,7 @@ class Settings(BaseModel):
     text_base_url: str | None = Field(None, pattern=_URL)
     text_model: str | None = None
     text_api_key: SecretStr | None = None
+    answerer: str | None = None
     timeout: float = Field(120, gt=0)
     reasoning: bool = False
     max_crops: int = Field(3, ge=0, le=16)
@@ -101,15 +102,22 @@ class Settings(BaseModel):
         return numbers
 
     @model_validator(mode="after")
-    def _text_model_has_a_server(self) -> Self:
+    def _models_have_their_servers(self) -> Self:
         if self.text_model and not (self.text_base_url or self.base_url):
             raise ValueError("text_model needs text_base_url or base_url")
+        if self.answerer and self.base_url:
+            raise ValueError("only the local server can load an answerer, so unset base_url")
         return self
 
     @property
     def library_dir(self) -> Path:
         """Holds what cannot be made again."""
         return self.library or (self.home or platformdirs.user_data_path("skyloupe")) / "library"
+
+    @property
+    def trained_dir(self) -> Path:
+        """Holds the models that were trained, which cannot be made again either."""
+        return (self.home or platformdirs.user_data_path("skyloupe")) / "models"
 
     @property
     def cache_dir(self) -> Path:

@@ -1,1 +1,1 @@
-"""Readers of users' labelled data."""
+"""Users' files: labels and areas in, and results out."""

@@ -16,6 +16,7 @@ from skyloupe.graphs.state import Question, Result, State
 from skyloupe.tools.answering.viewed import fit_answer, fit_scene
 from skyloupe.tools.provenance import provenance
 from skyloupe.tools.toolkit import Toolkit
+from skyloupe.tools.trained import trained_for
 
 Graph = CompiledStateGraph[State, None, Question, Result]
 
@@ -113,10 +114,15 @@ def _finished(state: State, kit: Toolkit) -> State:
 def _roles(state: State, kit: Toolkit) -> set[str]:
     """The models that an answer rests on, whether they ran now or their results were stored."""
     route, has_text_model = state["route"], bool(kit.chats.text())
+    plan, has_scene = state["plan"], "scene" in state
+    trained = [trained_for(kit, thing) for thing in plan.sought if state["censuses"]]
+    detected = has_scene or not all(trained)
     roles = {
-        "encoder": "patchify" in route or "scene_graph" in route,
-        "segmenter": "scene_graph" in route,
-        "detector": "scene_graph" in route,
+        **{f"trained:{one[0].name}": True for one in trained if one},
+        **{f"trained:{one.name}": one.kind != "answerer" for one in kit.trained.all() if has_scene},
+        "encoder": "patchify" in route or detected,
+        "segmenter": detected,
+        "detector": detected,
         "sentence_model": "chunk_retrieval" in route,
         "model": "mllm_answer" in route or ("chunk_retrieval" in route and not has_text_model),
         "text_model": state["text_model_works"] or "chunk_retrieval" in route,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from skyloupe.core.answer import Answer
-from skyloupe.core.errors import ServerError
+from skyloupe.core.errors import InputError, ServerError
 from skyloupe.core.findings import Search
 from skyloupe.core.plan import Target
 from skyloupe.graphs.scene_nodes import needs_objects
@@ -16,14 +16,16 @@ from skyloupe.tools.answering.multimodal import answer_from_outcome
 from skyloupe.tools.answering.outcome import Outcome
 from skyloupe.tools.answering.wording import reworded
 from skyloupe.tools.library_lookup import library_lookup as look_up
-from skyloupe.tools.library_lookup import named_labels
+from skyloupe.tools.names import spelt_alike
 from skyloupe.tools.planning.areas import about_one_area
 from skyloupe.tools.planning.model import plan_by_model
 from skyloupe.tools.planning.question import checked_question
 from skyloupe.tools.planning.rules import plan_by_rules, plan_inventory
+from skyloupe.tools.pointing import pointed, read_like, without_pointer
 from skyloupe.tools.scene.census import CensusTaker, is_too_coarse
 from skyloupe.tools.scene.selection import Selector
 from skyloupe.tools.toolkit import Toolkit
+from skyloupe.tools.trained import with_trained_names
 
 
 def plan(state: State, kit: Toolkit) -> State:
@@ -41,7 +43,10 @@ def plan(state: State, kit: Toolkit) -> State:
         cues=[],
     )
 
-    things = state.get("things")
+    things, like = state.get("things"), state.get("like")
+    if like and kit.settings.method != "skyloupe":
+        raise InputError("Only the method 'skyloupe' can look for more like an example.")
+    question = without_pointer(question) if like else question
     planned = None
     if things is None and kit.settings.method != "direct" and (chat := kit.chats.text()):
         try:
@@ -53,6 +58,10 @@ def plan(state: State, kit: Toolkit) -> State:
         if things is not None
         else planned or plan_by_rules(question, choices)
     )
+    if like:
+        result = pointed(result, read_like(like, kit.raster(image), kit.settings))
+    elif kit.settings.method != "imagerag":
+        result = with_trained_names(kit, result)
     update |= State(plan=result, text_model_works=planned is not None)
     check_areas(kit.settings.method, result, kit.raster(image), areas, update["each"])
 
@@ -114,7 +123,11 @@ def needs_examples(state: State, kit: Toolkit) -> list[bool]:
     """For each thing: is it in doubt, or a name that only the user's library defines?"""
     plan = state["hunt"]
     return [
-        doubted or (not kit.vocabulary.entry(thing.name) and bool(named_labels(kit.library, thing)))
+        doubted
+        or (
+            not kit.vocabulary.entry(thing.name)
+            and bool(spelt_alike(kit.library.counts("label"), thing))
+        )
         for thing, doubted in zip(
             plan.sought, retrieval.in_doubt(plan, state["searches"]), strict=True
         )

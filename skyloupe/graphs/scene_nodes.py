@@ -7,16 +7,23 @@ from skyloupe.tools import aerorag
 from skyloupe.tools.scene.census import CensusTaker
 from skyloupe.tools.scene.graph import build_scene
 from skyloupe.tools.scene.inventory import take_inventory
+from skyloupe.tools.scene.learned import add_learned_relations
 from skyloupe.tools.scene.selection import limited
 from skyloupe.tools.toolkit import Toolkit
+from skyloupe.tools.trained import trained_for
 
 _INVENTORY_NOTE = "These are the clearest kinds of thing in the vocabulary; ask for others by name."
 
 
 def needs_objects(state: State, kit: Toolkit) -> bool:
     plan = state["plan"]
-    by_method = {"skyloupe": plan.needs_objects or bool(state["within"]), "aerorag": True}
-    return by_method.get(kit.settings.method, False)
+    if kit.settings.method != "skyloupe":
+        return kit.settings.method == "aerorag"
+    return (
+        plan.needs_objects
+        or bool(state["within"])
+        or any(trained_for(kit, t) for t in plan.targets)
+    )
 
 
 def scene_graph(state: State, kit: Toolkit) -> State:
@@ -55,4 +62,5 @@ def _scene(state: State, kit: Toolkit, taker: CensusTaker, named: dict[str, Cens
     scene = build_scene(raster, kept, cover)
     coarse = [name for name, census in censuses.items() if not census.searched]
     scene.notes = notes + [f"The image is too coarse to show a {name}." for name in coarse]
+    add_learned_relations(kit, raster, scene)
     return scene

@@ -17,6 +17,8 @@ class Question(TypedDict):
     choices: NotRequired[Sequence[str] | None]
     within: NotRequired[str | None]
     each: NotRequired[bool]
+    like: NotRequired[str | None]
+    """A picture's file, or a box as x1,y1,x2,y2."""
     things: NotRequired[Sequence[str] | None]
     """Asks for the scene graph of these things, or with none of all, in place of a question."""
 
@@ -32,6 +34,7 @@ class State(TypedDict, total=False):
     choices: Sequence[str] | None
     within: str | None
     each: bool
+    like: str | None
     things: Sequence[str] | None
     fingerprint: str
     """Of the image, when the question began."""

@@ -4,16 +4,17 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from skyloupe.core.answer import Answer, Evidence
 from skyloupe.core.errors import InputError
 from skyloupe.core.geometry import Box
 from skyloupe.core.output import check_output, replacing
+from skyloupe.imagery.examples import from_jpeg
 from skyloupe.imagery.raster import Raster
 
 _OVERVIEW_PX, _CROP_PX, _GAP_PX, _LINE_PX = 1100, 264, 14, 27
-_MAX_CROPS = 8
+_MAX_CROPS, _EXAMPLE_PX, _WRONG = 8, 160, "#ff6b6b"
 _MIN_MARK_PX = 14  # a box is drawn at least this large, so that it can be seen
 _PAPER, _INK, _FAINT, _MARK, _TRUTH = "#14181d", "#f2f4f7", "#9aa5b1", "#ffd60a", "#30e070"
 
@@ -32,6 +33,19 @@ def save_picture(picture: Image.Image, path: Path, inputs: Iterable[Path]) -> No
 
 def draw_overview(raster: Raster) -> Image.Image:
     return Image.fromarray(raster.view(raster.bounds, _OVERVIEW_PX))
+
+
+def draw_examples(examples: Sequence[tuple[str, bytes, bool]]) -> Image.Image:
+    """A sheet of JPEGs, each with its id, which is in red if it is a wrong example."""
+    columns, step = min(len(examples), 10), _EXAMPLE_PX + _GAP_PX
+    page = Image.new(
+        "RGB", (columns * step + _GAP_PX, -(-len(examples) // columns) * step + _GAP_PX), _PAPER
+    )
+    for n, (name, jpeg, is_wrong) in enumerate(examples):
+        corner = _GAP_PX + n % columns * step, _GAP_PX + n // columns * step
+        page.paste(ImageOps.contain(from_jpeg(jpeg), (_EXAMPLE_PX, _EXAMPLE_PX)), corner)
+        _tag(page, corner, name[:16], _WRONG if is_wrong else _MARK)
+    return page
 
 
 def draw_answer(

@@ -44,14 +44,10 @@ class Raster:
         self.source = source = image if isinstance(image, Source) else Source(image)
         self.name, self._gsd = source.file.name, gsd
         self.georeference = Georeference.of(source, crs)
-        # A map's coordinates are those of the pixels as stored, and no GIS turns it.
-        self.orientation = (
-            1 if self.georeference or source.has_map_coordinates else source.orientation()
-        )
+        self.orientation = source.orientation()
         self.rendering = _rendering(source, bands, shelf)
         self._pyramid = Pyramid(source, self.rendering, shelf)
-        size = source.width, source.height
-        self._set_bounds(*size[:: -1 if _TURNS[self.orientation][0] else 1])
+        self._set_bounds(*_turned(source, self.orientation))
         self.viewed = self.bounds
         """The bounds that users' boxes refer to. They differ from `bounds` once `squared`."""
         if not self.coverage.share(self.bounds):
@@ -73,6 +69,9 @@ class Raster:
     def to_viewed(self, box: Box) -> Box:
         """A box in `bounds`, in the pixels that a viewer shows."""
         return box if self.viewed == self.bounds else self.viewed.part(self.bounds.fractions(box))
+
+    def from_viewed(self, box: Box) -> Box:
+        return box if self.viewed == self.bounds else self.bounds.part(self.viewed.fractions(box))
 
     def read(self, box: Box, size: tuple[int, int]) -> Pixels:
         """The pixels of `box`, resampled to `size` (width, height)."""
@@ -166,6 +165,28 @@ class Raster:
         picture = self._pyramid.picture(stored, (size[1], size[0]) if swap else size)
         picture = picture.swapaxes(0, 1) if swap else picture
         return picture[:: -1 if flip_down else 1, :: -1 if flip_across else 1]
+
+
+def viewed_size(image: Path) -> tuple[int, int]:
+    """Width and height, from the header alone."""
+    source = Source(image)
+    return _turned(source, source.orientation())
+
+
+def ground_scale(image: Path) -> float | None:
+    """Metres a pixel, from the header alone."""
+    source = Source(image)
+    if not (place := Georeference.of(source)):
+        return None
+    x, y = np.add((source.width / 2, source.height / 2), [(0, 0), (1, 0), (0, 1)]).T
+    corner = np.column_stack(place.ground(x, y))
+    return sqrt(abs(np.linalg.det(corner[1:] - corner[0])))
+
+
+def _turned(source: Source, orientation: int) -> tuple[int, int]:
+    return (
+        (source.height, source.width) if _TURNS[orientation][0] else (source.width, source.height)
+    )
 
 
 def _rendering(source: Source, bands: Sequence[int] | None, shelf: Shelf | None) -> Rendering:

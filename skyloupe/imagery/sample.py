@@ -103,7 +103,7 @@ FEATURES = {
 def write_scene(path: Path) -> None:
     """Write the scene as a tiled, georeferenced GeoTIFF. It is the same every time."""
     chance = random.Random(0)
-    scene = _ground((WIDTH, HEIGHT), 0)
+    scene = ground((WIDTH, HEIGHT), 0)
     pen = ImageDraw.Draw(scene)
     shore = [(_SHORE_X + 110 * np.sin(y / 330), y) for y in range(0, HEIGHT + 32, 32)]
     pen.polygon([*shore, (WIDTH, HEIGHT), (WIDTH, 0)], "#24485f")
@@ -128,12 +128,12 @@ def write_examples(folder: Path, name: str = "calibration target") -> None:
     feature = FEATURES[name]
     side = int(max(feature.size) * 1.6)
     for number in range(5):
-        picture = _ground((side, side), number + 1)
+        picture = ground((side, side), number + 1)
         _stamp(picture, Feature(feature.paint, (side // 2, side // 2), feature.size, 37 * number))
         picture.save(folder / f"{number}.png")
 
 
-def _ground(size: tuple[int, int], seed: int) -> Image.Image:
+def ground(size: tuple[int, int], seed: int) -> Image.Image:
     noise = np.random.default_rng(seed)
     shade = np.zeros(size[::-1], dtype=np.float32)
     for cell, strength in ((240, 7), (30, 4), (3, 3)):

@@ -137,8 +137,10 @@ class Source:
         return values[:, None], unmasked[None]
 
     def orientation(self) -> int:
-        """EXIF's, from 1 to 8."""
+        """EXIF's, from 1 to 8. A map is never turned: it places the pixels as stored."""
         with self.opened() as dataset:
+            if self.has_map_coordinates or dataset.rpcs:
+                return 1
             driver = dataset.driver
             found = dataset.tags().get("EXIF_Orientation", "1")
         headers = {"PNG": PngImageFile, "WEBP": WebPImageFile}

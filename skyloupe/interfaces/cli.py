@@ -3,11 +3,13 @@
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from skyloupe.core.errors import SkyloupeError, one_line
+from skyloupe.interfaces.cache import cache
+from skyloupe.interfaces.library import library
 from skyloupe.interfaces.options import (
     Bands,
     Checkpoint,
@@ -23,7 +25,7 @@ from skyloupe.interfaces.options import (
     open_agent,
     option,
 )
-from skyloupe.interfaces.stores import cache, library
+from skyloupe.interfaces.training import models, train
 
 if TYPE_CHECKING:
     from skyloupe.agent.agent import Agent
@@ -40,13 +42,20 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(library, name="library")
+app.add_typer(train, name="train")
+app.add_typer(models, name="models")
 app.add_typer(cache, name="cache")
 
 
 @app.command()
 def ask(
     image: Image,
-    questions: Annotated[list[str], typer.Argument(help="One or more questions, each in quotes.")],
+    questions: Annotated[
+        list[str] | None, typer.Argument(help="One or more questions, each in quotes.")
+    ] = None,
+    like: Annotated[
+        str | None, option("Find more like this picture, or x1,y1,x2,y2.", metavar="CROP_OR_BOX")
+    ] = None,
     choice: Annotated[
         list[str] | None, option("An answer to choose from. Repeatable.", "--choice", "-c")
     ] = None,
@@ -73,13 +82,16 @@ def ask(
     """Answer questions about an image, with boxes and coordinates as evidence."""
     from skyloupe.interfaces.terminal import print_answer, progress_bar
 
+    if not (questions or like):
+        raise typer.BadParameter("give a question, or --like.")
+    questions = questions or [""]
     several = len(questions) > 1
     if several and questions[0].lower() in _FIRST_WORDS:
         raise typer.BadParameter("put each question in quotes.")
     numbers = range(1, len(questions) + 1) if several else [0]
     pictures = [picture and _numbered(picture, number) for number in numbers]
     files = [[_numbered(path, number) for path in exports or []] for number in numbers]
-    models = {"base_url": base_url, "model": model, "text_model": text_model}
+    chosen: dict[str, Any] = {"base_url": base_url, "model": model, "text_model": text_model}
     with open_agent(
         others,
         method=method,
@@ -90,13 +102,13 @@ def ask(
         gsd=gsd,
         bands=bands,
         detector=detector,
-        **models,
+        **chosen,
     ) as agent:
         _check_outputs(agent, image, pictures, [path for paths in files for path in paths], within)
         for question, saved, paths in zip(questions, pictures, files, strict=True):
             with progress_bar() as show:
                 answer = agent.ask(
-                    image, question, choice, within=within, each=each, on_progress=show
+                    image, question, choice, within=within, each=each, like=like, on_progress=show
                 )
             if json:
                 typer.echo(answer.model_dump_json())
@@ -131,8 +143,8 @@ def scene(
     from skyloupe.interfaces.terminal import print_scene, progress_bar
     from skyloupe.tools.answering.inventory import list_contents
 
-    models = {"detector": detector, "encoder": encoder, "checkpoint": checkpoint}
-    with open_agent(others, method="skyloupe", gsd=gsd, bands=bands, home=home, **models) as agent:
+    chosen: dict[str, Any] = {"detector": detector, "encoder": encoder, "checkpoint": checkpoint}
+    with open_agent(others, method="skyloupe", gsd=gsd, bands=bands, home=home, **chosen) as agent:
         _check_outputs(agent, image, [picture], exports or [], within)
         with progress_bar() as show:
             found = agent.scene(image, things or [], within=within, on_progress=show)
@@ -227,8 +239,8 @@ def _numbered(path: Path, number: int) -> Path:
 def _check_outputs(
     agent: "Agent", image: str, pictures: list[Path | None], exports: list[Path], within: str | None
 ) -> None:
-    from skyloupe.formats.areas import areas_file
     from skyloupe.formats.exports import check_export_path
+    from skyloupe.formats.features import split_layer
     from skyloupe.imagery.drawing import check_picture_path
     from skyloupe.interfaces.terminal import progress_bar
 
@@ -236,7 +248,7 @@ def _check_outputs(
         return
     with progress_bar():
         raster = agent.toolkit.open(image).viewed
-    inputs = [*raster.inputs, *([areas_file(within)[0]] if within else [])]
+    inputs = [*raster.inputs, *([split_layer(within)[0]] if within else [])]
     for picture in filter(None, pictures):
         check_picture_path(picture, inputs)
     for path in exports:

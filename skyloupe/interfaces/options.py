@@ -40,6 +40,10 @@ Others = Annotated[
     list[str] | None,
     option("Any other setting, such as timeout=300. Repeatable.", "--set", metavar="NAME=VALUE"),
 ]
+Label = Annotated[str | None, option("Call everything that is labelled by this name.")]
+Images = Annotated[
+    Path | None, option("Their folder or raster, if not beside the labels.", metavar="PATH")
+]
 Image = Annotated[str, typer.Argument(help="A GeoTIFF, JPEG 2000, JPEG or other raster, or a URL.")]
 Bands = Annotated[
     str | None, option("Red, green and blue, as 3,2,1; or one band.", metavar="N,N,N")
@@ -47,14 +51,15 @@ Bands = Annotated[
 
 
 @contextmanager
-def open_agent(others: list[str] | None, **flags: Any) -> Iterator["Agent"]:
+def open_agent(others: list[str] | None, resumes: bool = True, **flags: Any) -> Iterator["Agent"]:
     from skyloupe.agent.agent import Agent
 
     with Agent(**given(others, **flags)) as agent:
         try:
             yield agent
         except KeyboardInterrupt:
-            typer.echo("skyloupe: stopped. The same command will go on from here.", err=True)
+            then = "The same command will go on from here" if resumes else "Nothing was saved"
+            typer.echo(f"skyloupe: stopped. {then}.", err=True)
             raise
 
 

@@ -1,5 +1,7 @@
 """The two chat models that the settings describe: one that sees, and one for text."""
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import SecretStr
@@ -15,8 +17,11 @@ if TYPE_CHECKING:
 class Chats:
     """Nothing is started or contacted until a model is asked for."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: Settings, adapter: Callable[[str], Path | None] = lambda base: None
+    ) -> None:
+        """`adapter` gives the file of LoRA weights for a model, if it is to have any."""
+        self._settings, self._adapter = settings, adapter
         self._local = LocalServer(settings.model or BUILT_IN_MODEL, settings.device)
         self._clients: dict[tuple[str, str | None, SecretStr | None], ChatModel] = {}
 
@@ -29,7 +34,9 @@ class Chats:
         settings = self._settings
         if settings.base_url:
             return self._client(settings.base_url, settings.model, settings.api_key)
-        return self._client(self._local.url(), self._local.model, None)
+        return self._client(
+            self._local.url(self._adapter(self._local.model)), self._local.model, None
+        )
 
     def text(self) -> "ChatModel | None":
         """None while only the built-in model is there: it is too small to plan or to word."""

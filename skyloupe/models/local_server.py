@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 import time
+from pathlib import Path
 
 from skyloupe.core.errors import ServerError, one_line
 from skyloupe.core.progress import report
@@ -25,11 +26,11 @@ class LocalServer:
         self._port = 0
         self._lock = threading.RLock()
 
-    def url(self) -> str:
+    def url(self, adapter: Path | None = None) -> str:
         with self._lock:
             if not self._process or self._process.poll() is not None:
                 try:
-                    self._start()
+                    self._start(adapter)
                 except BaseException:
                     self.close()
                     raise
@@ -41,11 +42,11 @@ class LocalServer:
                 self._process.communicate()  # closes its input, which ends it
                 self._process = None
 
-    def _start(self) -> None:
+    def _start(self, adapter: Path | None) -> None:
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             self._port = probe.getsockname()[1]
-        arguments = [self.model, str(self._port), best_device(self._device)]
+        arguments = [self.model, str(self._port), best_device(self._device), str(adapter or "")]
         with tempfile.TemporaryFile() as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "skyloupe.models.serve", *arguments],

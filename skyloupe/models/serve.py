@@ -1,6 +1,6 @@
 """Runs `transformers serve` on loopback for as long as standard input stays open.
 
-python -m skyloupe.models.serve MODEL PORT DEVICE
+python -m skyloupe.models.serve MODEL PORT DEVICE ADAPTER
 
 The kernel closes the pipe however the parent ends, even by `kill -9`, so no server is orphaned.
 """
@@ -8,7 +8,6 @@ The kernel closes the pipe however the parent ends, even by `kill -9`, so no ser
 import os
 import sys
 import threading
-from functools import partial
 from multiprocessing import Pipe
 from queue import Queue
 from typing import Any
@@ -19,7 +18,7 @@ def _exit_with_parent() -> None:
     os._exit(0)
 
 
-def main(model: str, port: str, device: str) -> None:
+def main(model: str, port: str, device: str, adapter: str) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     from transformers.cli.serve import Serve
     from transformers.cli.serving.model_manager import EngineClient
@@ -28,11 +27,28 @@ def main(model: str, port: str, device: str) -> None:
         """Runs the model on a thread. A process of its own would import torch a second time,
         which costs 0.8 GB and six seconds."""
 
+        def _load(self, **options: Any) -> tuple[Any, Any]:
+            loaded, processor = self.loader.load_model_and_processor(model, **options)
+            if adapter:
+                from safetensors.numpy import load_file
+
+                from skyloupe.models.adapters import merged
+
+                loaded = merged(loaded, load_file(adapter))
+            return loaded, processor
+
         def run(self) -> None:
             requests, results = Queue[Any](), Queue[Any]()
             loaded, writer = Pipe(duplex=False)
-            load = partial(self.loader.load_model_and_processor, model)
-            engine = load, self.generation_state, requests, [results], writer, False, self.log_level
+            engine = (
+                self._load,
+                self.generation_state,
+                requests,
+                [results],
+                writer,
+                False,
+                self.log_level,
+            )
             threading.Thread(target=EngineClient.run_engine, args=engine, daemon=True).start()
             if error := loaded.recv():
                 raise error

@@ -41,7 +41,7 @@ class Database:
         (found,) = connection.execute("PRAGMA user_version").fetchone()
         if found > self._version:
             raise StoreError(f"{self.path} was written by a newer Skyloupe (format {found}).")
-        if not found:
+        if found < self._version:  # a schema only ever gains tables
             connection.executescript(
                 "PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE;"
                 f"{self._schema}; PRAGMA user_version = {self._version}; COMMIT"

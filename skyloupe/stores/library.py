@@ -1,34 +1,43 @@
-"""The library: example pictures filed under labels and captions.
+"""The library: example pictures filed under labels and captions, and the user's corrections.
 
 SQLite holds the pictures and their texts, and is the whole truth. The vectors beside them and
 the points in Qdrant are derived from it, for each encoder apart, when first needed.
 """
 
-import io
-from collections.abc import Iterator, Sequence
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
-from typing import get_args
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xxhash
 from PIL import Image
 
+from skyloupe.core.errors import InputError, StoreError, one_line
+from skyloupe.core.geometry import Box
+from skyloupe.core.output import check_output, replacing
 from skyloupe.core.progress import report
 from skyloupe.core.settings import Settings
-from skyloupe.formats.examples import Example, Kind
-from skyloupe.imagery.raster import Raster
-from skyloupe.imagery.rendering import Pixels
-from skyloupe.imagery.source import Source
+from skyloupe.formats.labels.records import Kind, clean_text
+from skyloupe.imagery.examples import difference_hash, from_jpeg
 from skyloupe.models.encoder import Encoder, Vectors
 from skyloupe.stores.database import Database
 from skyloupe.stores.qdrant import TextSearch
 from skyloupe.stores.texts import TextVectors
 
-FORMAT_VERSION = 1
-MAX_EXAMPLE_PIXELS = 100 * 10**6
-_KEPT_PX = 448  # the longer side of a kept picture: enough for any common encoder
+FORMAT_VERSION = 2
+Filing = Kind | Literal["wrong"]
+"""`wrong` is for what the user said is not the thing."""
+
 _MAX_MATCHES = 64
+_SAME_BITS = 3  # of a d-hash's 64; saving a picture again, or resizing it, changes a few
+_SAME_PLACE = 0.5  # an IoU
+_VECTORS_A_WRITE = 32
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS library (id TEXT);
 INSERT INTO library SELECT lower(hex(randomblob(6))) WHERE NOT EXISTS (SELECT * FROM library);
@@ -38,8 +47,36 @@ CREATE TABLE IF NOT EXISTS texts (
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS vectors (
     encoder TEXT, picture TEXT, vector BLOB, PRIMARY KEY (encoder, picture)
-)
+);
+CREATE TABLE IF NOT EXISTS hashes (picture TEXT PRIMARY KEY, dhash INTEGER) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS marks (
+    image TEXT, label TEXT, box TEXT, is_right INTEGER, picture TEXT,
+    PRIMARY KEY (image, label, box)
+);
+CREATE TABLE IF NOT EXISTS revision (token TEXT);
+INSERT INTO revision SELECT id FROM library WHERE NOT EXISTS (SELECT * FROM revision)
 """
+_REVISE = "UPDATE revision SET token = lower(hex(randomblob(6)))"
+
+
+class Mark(NamedTuple):
+    image: str
+    """Its fingerprint."""
+    label: str
+    box: Box
+    is_right: bool
+
+
+class Example(NamedTuple):
+    kind: Filing
+    text: str
+    source: str
+    jpeg: bytes
+    mark: Mark | None = None
+
+    @property
+    def id(self) -> str:
+        return xxhash.xxh3_64_hexdigest(self.jpeg)
 
 
 @dataclass(frozen=True)
@@ -51,104 +88,212 @@ class Added:
 class Library:
     def __init__(self, settings: Settings, sentences: TextVectors) -> None:
         self._database = Database(settings.library_dir / "library.sqlite", _SCHEMA, FORMAT_VERSION)
-        self._bands = settings.bands
-        with self._database.transaction() as connection:
-            (name,) = connection.execute("SELECT id FROM library").fetchone()
+        (name,) = self._rows("SELECT id FROM library")[0]
         # Libraries may share a server.
         self._searches = {
-            kind: TextSearch(settings, sentences, f"{name}-{kind}s") for kind in get_args(Kind)
+            kind: TextSearch(settings, sentences, f"{name}-{kind}s")
+            for kind in ("label", "caption")
         }
+        self._counts = lru_cache(4)(lambda kind, revision: self._count(kind))
 
-    def add(self, examples: Sequence[Example], encoder: Encoder) -> Added:
-        """Add all of the examples or, if one cannot be read, none. Adding twice adds nothing."""
-        paths = list(dict.fromkeys(example.image for example in examples))
-        ids: dict[Path, str] = {}
+    def add(self, examples: Iterable[Example], encoder: Encoder) -> Added:
+        """Add all of the examples or, if one cannot be read, none. Duplicates are dropped."""
+        offered: dict[tuple[Filing, str, str], int] = {}
+        marks, total = list[tuple[Mark, str]](), 0
         with self._database.transaction() as connection:
             # Reading is slow, and until this table is copied other processes can still write.
-            connection.execute("CREATE TEMP TABLE arrivals (id, source, jpeg)")
-            for path in paths:
-                ids[path], jpeg = _picture(path, self._bands)
-                row = ids[path], path.name, jpeg
-                connection.execute("INSERT INTO arrivals VALUES (?, ?, ?)", row)
-                report("Reading examples", len(ids), len(paths))
+            connection.execute("CREATE TEMP TABLE arrivals (id PRIMARY KEY, source, jpeg)")
+            for example in examples:
+                row = example.id, example.source, example.jpeg
+                connection.execute("INSERT OR IGNORE INTO arrivals VALUES (?, ?, ?)", row)
+                offered[example.kind, example.text, row[0]] = difference_hash(from_jpeg(row[2]))
+                marks += [(example.mark, row[0])] if example.mark else []
+                total += 1
             connection.commit()
             connection.execute("BEGIN IMMEDIATE")
-            connection.execute("INSERT OR IGNORE INTO pictures SELECT * FROM arrivals")
-            rows = {(example.kind, example.text, ids[example.image]) for example in examples}
-            new = connection.executemany(
-                "INSERT OR IGNORE INTO texts VALUES (?, ?, ?)", rows
-            ).rowcount
-        self._encode(list(dict.fromkeys(ids.values())), encoder)
-        for kind in {example.kind for example in examples}:
+            for mark, picture in marks:
+                _keep_mark(connection, mark, picture)
+            marked = {picture for _, picture in marks}
+            new = [*_unseen(connection, offered, marked)]
+            connection.executemany("INSERT INTO texts VALUES (?, ?, ?)", new)
+            copy = "INSERT OR IGNORE INTO pictures SELECT * FROM arrivals WHERE id = ?"
+            connection.executemany(copy, [row[2:] for row in new])
+            hashes = [(row[2], offered[row]) for row in new]
+            connection.executemany("INSERT OR IGNORE INTO hashes VALUES (?, ?)", hashes)
+            if any(kind != "wrong" for kind, _, _ in new):
+                connection.execute(_REVISE)
+        for _ in self._encode(sorted({picture for _, _, picture in new}), encoder):
+            pass
+        for kind in {kind for kind, _, _ in offered if kind != "wrong"}:
             self._publish(kind)
-        return Added(new, len(rows) - new)
+        return Added(len(new), total - len(new))
+
+    def remove(self, name: str) -> int:
+        """Remove a label, a caption, or one example by its id, and say how many examples went."""
+        text = clean_text(name)
+        with self._database.transaction() as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            query = "DELETE FROM texts WHERE text = ?1 OR picture = ?1 RETURNING kind, text"
+            if not (gone := connection.execute(query, (text,)).fetchall()):
+                raise InputError(f"The library has no label, caption or example '{name}'.")
+            connection.execute("DELETE FROM marks WHERE label = ?1 OR picture = ?1", (text,))
+            for table, column in (
+                ("pictures", "id"),
+                ("vectors", "picture"),
+                ("hashes", "picture"),
+            ):
+                connection.execute(
+                    f"DELETE FROM {table} WHERE {column} NOT IN (SELECT picture FROM texts)"
+                )
+            connection.execute(_REVISE)
+        for kind, text in {*gone}:
+            if kind in self._searches and text not in self.counts(kind):
+                self._searches[kind].withdraw(text)
+        return len(gone)
+
+    def export(self, path: Path) -> None:
+        """Write one file, without the vectors, that `read_export` reads on any machine."""
+        check_output(path, [self._database.path])
+        with replacing(path) as draft:
+            with self._database.transaction() as connection:
+                connection.execute("VACUUM INTO ?", (str(draft),))
+            with Database(draft, _SCHEMA, FORMAT_VERSION).transaction() as connection:
+                connection.execute("DELETE FROM vectors")
 
     @property
-    def revision(self) -> tuple[str, int] | None:
-        """Changes whenever the examples do. None for an empty library."""
-        with self._database.transaction() as connection:
-            query = "SELECT id, (SELECT count(*) FROM texts) FROM library"
-            name, examples = connection.execute(query).fetchone()
-        return (name, examples) if examples else None
+    def revision(self) -> str | None:
+        """Changes whenever the labelled or captioned examples do. None if there are none."""
+        rows = self._rows(
+            "SELECT token FROM revision WHERE EXISTS (SELECT * FROM texts WHERE kind < 'wrong')"
+        )
+        return str(rows[0][0]) if rows else None
 
-    def counts(self, kind: Kind) -> dict[str, int]:
+    def counts(self, kind: Filing) -> dict[str, int]:
         """How many pictures each label or caption has."""
-        query = "SELECT text, count(*) FROM texts WHERE kind = ? GROUP BY text"
-        with self._database.transaction() as connection:
-            return dict(connection.execute(query, (kind,)))
+        return self._count(kind) if kind == "wrong" else self._counts(kind, self.revision)
+
+    def examples(self, text: str) -> dict[str, Example]:
+        """By id, those filed under a label or a caption."""
+        query = """SELECT id, kind, text, source, jpeg FROM texts JOIN pictures ON id = picture
+            WHERE text = ? ORDER BY kind, pictures.rowid"""
+        return {row[0]: Example(*row[1:]) for row in self._rows(query, clean_text(text))}
+
+    def marks(self, image: str) -> list[Mark]:
+        rows = self._rows(
+            "SELECT label, box, is_right FROM marks WHERE image = ? ORDER BY box", image
+        )
+        return [
+            Mark(image, label, Box(*json.loads(box)), bool(right)) for label, box, right in rows
+        ]
 
     def nearest(self, kind: Kind, phrase: str, min_cosine: float) -> list[tuple[str, float]]:
         """Labels or captions close in meaning to `phrase`, with their cosines, closest first."""
-        if not self._publish(kind):
+        if not (texts := self._publish(kind)):
             return []
-        return self._searches[kind].nearest(phrase, min_cosine, _MAX_MATCHES)
+        found = self._searches[kind].nearest(phrase, min_cosine, _MAX_MATCHES)
+        return [
+            match for match in found if match[0] in texts
+        ]  # another process may have removed it
 
-    def vectors(self, kind: Kind, texts: Sequence[str], encoder: Encoder) -> Vectors:
+    def vectors(self, kind: Filing, texts: Sequence[str], encoder: Encoder) -> Vectors:
         """The vectors, by this encoder, of the pictures filed under any of `texts`."""
-        pictures = "SELECT picture FROM texts WHERE kind = ? AND text = ?"
-        with self._database.transaction() as connection:
-            ids = sorted(
-                {i for text in texts for (i,) in connection.execute(pictures, (kind, text))}
-            )
-        return self._encode(ids, encoder)
+        query = "SELECT picture FROM texts WHERE kind = ? AND text = ?"
+        ids = sorted({picture for text in texts for (picture,) in self._rows(query, kind, text)})
+        found = dict(self._encode(ids, encoder))
+        return np.array([np.frombuffer(found[picture], np.float32) for picture in ids])
 
-    def _encode(self, ids: Sequence[str], encoder: Encoder) -> Vectors:
+    def _encode(self, ids: Sequence[str], encoder: Encoder) -> Iterator[tuple[str, bytes]]:
         key, side = encoder.info.key, encoder.info.side
         query = "SELECT picture, vector FROM vectors WHERE encoder = ? AND picture = ?"
         with self._database.transaction() as connection:
             known = dict(row for i in ids for row in connection.execute(query, (key, i)))
-        missing = [i for i in ids if i not in known]
-        encoded = encoder.images(self._pictures(missing, side))
-        for done, (picture, vectors) in enumerate(zip(missing, encoded, strict=True), 1):
-            known[picture] = vectors[0].tobytes()
+        yield from known.items()
+        missing = [picture for picture in ids if picture not in known]
+        for start in range(0, len(missing), _VECTORS_A_WRITE):
+            report("Encoding examples", start, len(missing))
+            batch, query = (
+                missing[start : start + _VECTORS_A_WRITE],
+                "SELECT jpeg FROM pictures WHERE id = ?",
+            )
+            pictures = (from_jpeg(self._rows(query, picture)[0][0]) for picture in batch)
+            encoded = encoder.images(np.asarray(one.resize((side, side))) for one in pictures)
+            fresh = [
+                (picture, vectors[0].tobytes())
+                for picture, vectors in zip(batch, encoded, strict=True)
+            ]
             with self._database.transaction() as connection:
-                row = key, picture, known[picture]
-                connection.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?)", row)
-            report("Encoding examples", done, len(missing))
-        return np.stack([np.frombuffer(known[i], dtype=np.float32) for i in ids])
+                connection.executemany(
+                    "INSERT OR IGNORE INTO vectors VALUES (?, ?, ?)", [(key, *row) for row in fresh]
+                )
+            yield from fresh
 
-    def _pictures(self, ids: Sequence[str], side: int) -> Iterator[Pixels]:
-        for picture in ids:
-            with self._database.transaction() as connection:
-                query = "SELECT jpeg FROM pictures WHERE id = ?"
-                (jpeg,) = connection.execute(query, (picture,)).fetchone()
-            yield np.asarray(Image.open(io.BytesIO(jpeg)).resize((side, side)))
+    def _count(self, kind: Filing) -> dict[str, int]:
+        return dict(
+            self._rows("SELECT text, count(*) FROM texts WHERE kind = ? GROUP BY text", kind)
+        )
 
-    def _publish(self, kind: Kind) -> bool:
-        """Bring Qdrant up to date, and say whether there is anything to search."""
-        if texts := list(self.counts(kind)):
+    def _publish(self, kind: Kind) -> dict[str, int]:
+        """Bring Qdrant up to date, and return the texts that there are."""
+        if texts := self.counts(kind):
             self._searches[kind].publish(texts)
-        return bool(texts)
+        return texts
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with self._database.transaction() as connection:
+            return connection.execute(query, values).fetchall()
 
 
-def _picture(path: Path, bands: Sequence[int] | None) -> tuple[str, bytes]:
-    """An example's id, and the JPEG to keep."""
-    source = Source(path)
-    if source.width * source.height > MAX_EXAMPLE_PIXELS:
-        limit = f"{MAX_EXAMPLE_PIXELS // 10**6} megapixels"
-        raise source.file.error(f"an example may have {limit}; crop it to the thing")
-    raster = Raster(source, bands=bands).squared()
-    pixels = raster.view(raster.bounds, int(min(raster.bounds.longer_side, _KEPT_PX)))
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "JPEG", quality=95, subsampling=0)
-    return xxhash.xxh3_128_hexdigest(pixels.tobytes()), file.getvalue()
+def read_export(path: Path) -> Iterator[Example]:
+    """The examples in a file that `Library.export` wrote. Nothing else in it is trusted."""
+    query = """SELECT kind, text, source, jpeg, image, box, is_right FROM texts
+        JOIN pictures ON id = texts.picture
+        LEFT JOIN marks ON marks.picture = id AND label = text AND is_right = (kind != 'wrong')"""
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as file:
+            if (found := file.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+                raise StoreError(f"{path} was written by a newer Skyloupe (format {found}).")
+            if file.execute("SELECT * FROM sqlite_schema WHERE type = 'view'").fetchone():
+                raise ValueError("it has views")
+            for kind, text, source, jpeg, image, box, is_right in file.execute(query):
+                if kind not in ("label", "caption", "wrong"):
+                    raise ValueError(f"an example is filed as '{kind}'")
+                from_jpeg(jpeg)
+                text = clean_text(text)
+                mark = image and Mark(image, text, Box(*map(float, json.loads(box))), is_right)
+                yield Example(kind, text, str(source), jpeg, mark)
+    except (sqlite3.Error, ValueError, TypeError, OSError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} is not a whole library export: {one_line(error)}.") from None
+
+
+def _unseen(
+    connection: sqlite3.Connection, offered: dict[tuple[Filing, str, str], int], marked: set[str]
+) -> Iterator[tuple[Filing, str, str]]:
+    """Those that look like no picture already under the same text. A mark is always kept."""
+    query = """SELECT picture, dhash FROM texts LEFT JOIN hashes USING (picture)
+        WHERE kind = ? AND text = ?"""
+    for filing, group in groupby(sorted(offered, key=lambda row: row[:2]), lambda row: row[:2]):
+        rows, old = [*group], dict(connection.execute(query, filing))
+        earlier = [dhash for dhash in old.values() if dhash is not None]
+        hashes, count = np.array(earlier + [0] * len(rows), np.int64), len(earlier)
+        for row in rows:
+            apart = np.bitwise_count((hashes[:count] ^ offered[row]).view(np.uint64))
+            if row[2] not in old and (row[2] in marked or (apart > _SAME_BITS).all()):
+                hashes[count] = offered[row]
+                count += 1
+                yield row
+
+
+def _keep_mark(connection: sqlite3.Connection, mark: Mark, picture: str) -> None:
+    """It takes the place of an earlier mark on the same object, and of that mark's example."""
+    query = "SELECT rowid, box, is_right, picture FROM marks WHERE image = ? AND label = ?"
+    for rowid, box, was_right, old in connection.execute(query, mark[:2]).fetchall():
+        if Box(*json.loads(box)).iou(mark.box) > _SAME_PLACE:
+            connection.execute("DELETE FROM marks WHERE rowid = ?", (rowid,))
+            if bool(was_right) != mark.is_right:
+                filed = "label" if was_right else "wrong", mark.label, old
+                connection.execute(
+                    "DELETE FROM texts WHERE (kind, text, picture) = (?, ?, ?)", filed
+                )
+                connection.execute(_REVISE)
+    row = mark.image, mark.label, json.dumps(mark.box), mark.is_right, picture
+    connection.execute("INSERT INTO marks VALUES (?, ?, ?, ?, ?)", row)

@@ -2,11 +2,12 @@
 
 import threading
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from skyloupe.core.errors import ServerError, one_line
+from skyloupe.core.progress import report
 from skyloupe.core.settings import Settings
 from skyloupe.stores.texts import TextVectors
 
@@ -26,29 +27,44 @@ class TextSearch:
     def __init__(self, settings: Settings, sentences: TextVectors, name: str) -> None:
         self._settings, self._sentences, self._name = settings, sentences, name
         self._embedded: QdrantClient | None = None
+        self._known: set[tuple[str, str | None, str]] = set()
         self._lock = threading.Lock()
 
-    def publish(self, texts: Sequence[str], group: str | None = None) -> None:
-        """Make sure that these, which are all of the texts, can be found."""
+    def publish(self, texts: Collection[str], group: str | None = None) -> None:
+        """Make sure that these texts can be found."""
         from qdrant_client import models
 
-        with self._client() as client:
-            exists = client.collection_exists(self._collection)
-            if exists and client.count(self._collection, _only(group)).count >= len(texts):
-                return
-        vectors = self._sentences(texts)
-        with self._client() as client:
-            if not client.collection_exists(self._collection):
-                shape = models.VectorParams(size=vectors.shape[1], distance=models.Distance.COSINE)
-                client.create_collection(self._collection, shape)
-            client.upload_collection(
-                self._collection,
-                vectors,
-                payload=[{"text": text, "group": group} for text in texts],
-                ids=[str(uuid.uuid5(uuid.NAMESPACE_OID, (group or "") + text)) for text in texts],
-                batch_size=_BATCH,
-                wait=True,
-            )
+        collection = self._collection
+        if not (new := [text for text in texts if (collection, group, text) not in self._known]):
+            return
+        for start in range(0, len(new), _BATCH):
+            report("Filing the texts", start, len(new))
+            batch = {_id(text, group): text for text in new[start : start + _BATCH]}
+            with self._client() as client:
+                if client.collection_exists(collection):
+                    for point in client.retrieve(collection, [*batch], with_payload=False):
+                        del batch[str(point.id)]
+            if not batch:
+                continue
+            vectors = self._sentences([*batch.values()])
+            collection = self._collection  # the model's revision is known once it is downloaded
+            with self._client() as client:
+                if not client.collection_exists(collection):
+                    shape = models.VectorParams(
+                        size=vectors.shape[1], distance=models.Distance.COSINE
+                    )
+                    client.create_collection(collection, shape)
+                payloads = [{"text": text, "group": group} for text in batch.values()]
+                points = models.Batch(ids=[*batch], vectors=vectors.tolist(), payloads=payloads)
+                client.upsert(collection, points)
+        self._known.update((collection, group, text) for text in new)
+
+    def withdraw(self, text: str) -> None:
+        self._known.discard((self._collection, None, text))
+        if self._embedded or self._settings.qdrant_url:
+            with self._client() as client:
+                if client.collection_exists(self._collection):
+                    client.delete(self._collection, [_id(text, None)])
 
     def nearest(
         self, text: str, min_cosine: float, limit: int, group: str | None = None
@@ -96,6 +112,10 @@ class TextSearch:
             raise ServerError(
                 f"Cannot use the Qdrant server at {settings.qdrant_url}: {one_line(error)}"
             ) from error
+
+
+def _id(text: str, group: str | None) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, (group or "") + text))
 
 
 def _only(group: str | None) -> "models.Filter | None":

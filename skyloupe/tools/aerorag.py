@@ -6,8 +6,10 @@ from skyloupe.core.answer import Answer, Evidence
 from skyloupe.core.plan import Plan
 from skyloupe.core.scene import Scene
 from skyloupe.prompts import prompt
+from skyloupe.prompts.cues import question_lines
 from skyloupe.stores.qdrant import TextSearch
-from skyloupe.tools.answering.multimodal import Reply, as_answer, question_lines
+from skyloupe.tools.answering.choices import bare
+from skyloupe.tools.answering.multimodal import Reply, as_answer
 from skyloupe.tools.scene.graph import chunks
 from skyloupe.tools.toolkit import Toolkit
 
@@ -26,7 +28,11 @@ def retrieve_chunks(kit: Toolkit, scene: Scene, question: str, top_k: int) -> di
 def paper_prompt(question: str, plan: Plan, retrieved: dict[str, str]) -> str:
     """Equation 8: the head, the context and the question."""
     context = "\n".join(retrieved.values()) or "Nothing was detected."
-    return prompt("aerorag", context=context, question="\n".join(question_lines(question, plan)))
+    return prompt(
+        "aerorag",
+        context=context,
+        question="\n".join(question_lines(question, [*map(bare, plan.choices)])),
+    )
 
 
 def answer_from_chunks(

@@ -7,10 +7,9 @@ from pydantic import BaseModel
 
 from skyloupe.core.plan import Target
 from skyloupe.core.settings import Proxy
-from skyloupe.formats.examples import Kind
+from skyloupe.formats.labels.records import Kind
 from skyloupe.models.encoder import Vectors, unit
-from skyloupe.stores.library import Library
-from skyloupe.tools.planning.words import normalise, singular
+from skyloupe.tools.names import same_thing
 from skyloupe.tools.toolkit import Toolkit
 
 _LABEL_COSINE = 0.8
@@ -31,11 +30,10 @@ class Match(BaseModel):
 
 def library_lookup(kit: Toolkit, thing: Target) -> Match | None:
     """Labelled examples if there are any for `thing`, or else captioned ones."""
-    library, entry = kit.library, kit.lexicon.vocabulary.entry
-    labels = named_labels(library, thing)
-    if not labels and (known := entry(thing.name)):
-        labels = [label for label in library.counts("label") if entry(singular(label)) == known]
-    if labels:
+    library = kit.library
+    if thing.like:
+        return Match(kind="label", texts=[])
+    if labels := same_thing(library.counts("label"), thing, kit.vocabulary):
         return Match(kind="label", texts=labels)
     if near := library.nearest("label", thing.name, _LABEL_COSINE):
         return Match(kind="label", texts=[near[0][0]])
@@ -46,19 +44,6 @@ def library_lookup(kit: Toolkit, thing: Target) -> Match | None:
         if cosine >= _CAPTION_COSINE or mention.search(caption)
     ]
     return Match(kind="caption", texts=captions) if captions else None
-
-
-def named_labels(library: Library, thing: Target) -> list[str]:
-    """The labels that are the thing's very name, as folders spell it: "tenniscourts"."""
-
-    def spelling(name: str) -> str:
-        return re.sub(r"[\W_]", "", singular(normalise(name)))
-
-    labels = {label: spelling(label) for label in library.counts("label")}
-    for name in map(spelling, (thing.phrase, thing.name)):
-        if same := [label for label, spelt in labels.items() if spelt == name]:
-            return same
-    return []
 
 
 def proxy_vector(kit: Toolkit, match: Match, phrase: Vectors, method: Proxy) -> Vectors:

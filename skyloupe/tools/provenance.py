@@ -24,11 +24,17 @@ def provenance(kit: Toolkit, image: str, roles: Collection[str]) -> Provenance:
     if "encoder" in roles:
         models["encoder"] = f"{settings.encoder}@{kit.encoder.info.key}"
         if examples := kit.library.revision:
-            models["library"] = "{}@{}".format(*examples)
+            models["library"] = examples
             roles = {*roles, "sentence_model"}
     for role in ("segmenter", "detector", "sentence_model"):
         if role in roles and (name := getattr(settings, role)):
             models[role] = f"{name}@{revision(name)}".removesuffix("@")
+    if "model" in roles and settings.answerer:
+        roles = {*roles, f"trained:{settings.answerer}"}
+    for role in sorted(roles):
+        if role.startswith("trained:"):
+            model = kit.trained.named(role.removeprefix("trained:"))
+            models[role] = f"{model.base}@{model.weights}"
     return Provenance(
         image=kit.images.get(image).fingerprint,
         versions=_versions(),

@@ -12,8 +12,10 @@ from skyloupe.imagery.colour import colours_named
 from skyloupe.imagery.raster import Raster
 from skyloupe.models.encoder import unit
 from skyloupe.stores.index import ImageIndex
+from skyloupe.tools.corrections import Corrections
 from skyloupe.tools.library_lookup import Match, proxy_vector
 from skyloupe.tools.places import is_placed, region_box, region_shape
+from skyloupe.tools.pointing import like_vectors
 from skyloupe.tools.query import Query
 from skyloupe.tools.search import Scope, search
 from skyloupe.tools.toolkit import Toolkit
@@ -32,8 +34,8 @@ def search_areas(raster: Raster, plan: Plan) -> list[Box]:
 def text_image_retrieval(kit: Toolkit, image: str, plan: Plan, areas: list[Box]) -> list[Search]:
     """The fast path: a search for each of `plan.sought`, by its words."""
     unsearched = [Search(area=area) for area in areas]
-    everything = [True] * len(areas)
-    return _find(kit, image, plan, unsearched, [None] * len(areas), everything)
+    named = [not thing.like for thing in plan.sought]
+    return _find(kit, image, plan, unsearched, [None] * len(areas), named)
 
 
 def image_image_retrieval(
@@ -86,8 +88,11 @@ def _find(
     for thing, match, chosen in reversed([*zip(plan.sought, matches, wanted, strict=True)]):
         if not chosen:
             continue
+        # A count is corrected afterwards, so that what is stored does not depend on the marks.
+        corrections = None if plan.intent == "count" else Corrections(kit, image, thing)
         scope = Scope(
             area=results[thing].area,
+            rejects=corrections.rejects if corrections else None,
             slack=0 if _filters(plan) else _SLACK * bounds.longer_side,
             shape=region_shape(index.raster, thing.region)
             if _filters(plan) and thing.region
@@ -104,6 +109,10 @@ def _find(
         if misplaced and _find_anchors_nearby(index, plan, queries, results, found.found[0].box):
             placed = _placement(index.raster, plan, thing, results)
             found = search(index, queries[thing], replace(scope, well_placed=placed))
+        if corrections:
+            found = corrections.with_marked(found)
+            for one in found.findings:
+                one.fits &= scope.well_placed(one.box) or one.confidence < 1
         results[thing] = found.model_copy(update={"source": "examples" if match else "text"})
     return list(results.values())
 
@@ -136,7 +145,10 @@ def query_for(
     words = kit.lexicon.text_query(thing, surroundings)
     if not match:
         return words
-    proxy = proxy_vector(kit, match, words.target, kit.settings.proxy or "prototype")
+    if thing.like:
+        proxy = unit(like_vectors(index, thing.like, kit.settings).mean(0))
+    else:
+        proxy = proxy_vector(kit, match, words.target, kit.settings.proxy or "prototype")
     # The pictures under a caption show much else besides, so a known name keeps its say.
     keeps_words = match.kind == "caption" and kit.lexicon.vocabulary.entry(thing.name)
     background = _typical_tile(index)

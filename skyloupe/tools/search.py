@@ -44,6 +44,8 @@ class Scope:
     shape: shapely.Geometry | None = None
     """If only a part of `area` will do."""
     well_placed: Callable[[Box], bool] = lambda box: True
+    rejects: Callable[[Box], bool] | None = None
+    """Whether the user has ruled a place out."""
     colours: Sequence[str] = ()
     closer: bool = False
     """End with a pass at full resolution over the most promising tiles."""
@@ -155,7 +157,7 @@ class _Searcher:
             traced = self._trace(spot)
             box, shape = traced.box, traced.shape
         hue = max((support(shape.colours, c) for c in scope.colours), default=1) if shape else 1
-        if self._in_scope(box):
+        if self._in_scope(box) and not (shape and scope.rejects and scope.rejects(box)):
             fits = hue >= _MIN_COLOUR_SUPPORT and scope.well_placed(box)
             finding = Finding(box=box, confidence=chance, shape=shape, fits=fits)
             self._matches.append((score - _COLOUR_PENALTY * max(1 - hue, 0), finding))

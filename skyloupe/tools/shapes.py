@@ -6,7 +6,11 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from skyloupe.core.findings import Line, Shape
+from skyloupe.core.geometry import Box
+from skyloupe.imagery.colour import paint_shares
+from skyloupe.imagery.raster import Raster
 
+_SHAPE_PX = 64
 _SOLID = 0.75  # of its convex hull
 _CELL_CORNERS = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 
@@ -34,6 +38,27 @@ def shape_of(
 
     width, length = map(span, np.argsort(high - low))
     return Shape(length=length, width=width, area=area, colours=colours), hull
+
+
+def shape_in(raster: Raster, box: Box, corners: NDArray[np.float64] | None = None) -> Shape:
+    """Of a detected object: its rectangle if `corners` are known, with the longer side first, and
+    else the pixels in its box that differ from those round it."""
+    window = box.grown(0.1 * box.longer_side + 1).clipped(raster.bounds).rounded()
+    side = int(np.clip(2 * window.longer_side, 16, _SHAPE_PX))
+    pixels, cell = raster.read(window, (side, side)), np.array([window.width, window.height]) / side
+    centres = (np.indices(pixels.shape[:2]).T + 0.5) * cell + window[:2]
+    inside = ((centres >= box[:2]) & (centres <= box[2:])).all(-1)
+    if corners is not None:
+        outline = shapely.Polygon(corners)
+        mask = shapely.intersects_xy(outline, centres[..., 0], centres[..., 1])
+        middles = (corners + np.roll(corners, -1, axis=0)) / 2
+        colours = paint_shares(pixels[mask if mask.any() else inside])
+        length, width = middles[[3, 1]].tolist(), middles[[0, 2]].tolist()
+        return Shape(length=length, width=width, area=outline.area, colours=colours)
+    ground = np.median(pixels[~inside] if not inside.all() else pixels[0], axis=0)
+    contrast = np.linalg.norm(pixels - ground, axis=-1)
+    mask = largest_part(inside & (contrast >= np.percentile(contrast[inside], 90) / 3))
+    return shape_of(centres[mask], cell, paint_shares(pixels[mask]))[0]
 
 
 def largest_part(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:

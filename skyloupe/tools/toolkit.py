@@ -3,19 +3,20 @@
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import shapely
 
 from skyloupe.core.areas import Area
-from skyloupe.core.errors import StoreError
+from skyloupe.core.errors import InputError, StoreError
 from skyloupe.core.lazy import loaded_once
 from skyloupe.core.settings import Settings
-from skyloupe.formats.areas import areas_file, read_areas
+from skyloupe.formats.areas import read_areas
+from skyloupe.formats.features import split_layer
 from skyloupe.imagery.files import stamp
 from skyloupe.imagery.raster import Raster
 from skyloupe.models.chats import Chats
-from skyloupe.models.encoder import Encoder, torch_device
+from skyloupe.models.encoder import Encoder, best_device, torch_device
 from skyloupe.models.segmenter import Segmenter
 from skyloupe.models.sentences import SentenceEncoder
 from skyloupe.models.spec import revision
@@ -25,6 +26,7 @@ from skyloupe.stores.index import ImageIndex
 from skyloupe.stores.library import Library
 from skyloupe.stores.objects import ObjectStore
 from skyloupe.stores.texts import TextVectors
+from skyloupe.stores.trained import TrainedModel, TrainedModels
 from skyloupe.tools.detection import DETECTOR_VERSION
 from skyloupe.tools.lexicon import Lexicon
 from skyloupe.tools.patchify import tile_pyramid
@@ -32,17 +34,23 @@ from skyloupe.tools.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from skyloupe.models.box_detector import BoxDetector
+    from skyloupe.models.centre_net import ReadyNet
+    from skyloupe.models.relation_net import RelationJudge
+
+_LOADED_MODELS = 8
 
 
 class Toolkit:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.chats = Chats(settings)
+        self.chats = Chats(settings, self._adapter)
         self.cache = Cache(settings)
         self.images = Images(settings, self.cache)
+        self.trained = TrainedModels(settings)
         self.inputs: set[Path] = set()
         """The files that have been read, which no output may replace."""
         self._areas = lru_cache(1)(lambda source, raster, stamps: read_areas(source, raster))
+        self._loaded = lru_cache(_LOADED_MODELS)(self._load)
         self._indexes = lru_cache(OPEN_IMAGES)(self._open_index)
 
     @loaded_once
@@ -96,7 +104,7 @@ class Toolkit:
     def areas(self, image: str | Path, source: str | None) -> list[Area]:
         if not source:
             return []
-        path = areas_file(source)[0]
+        path = split_layer(source)[0]
         self.inputs.add(path.absolute())
         parts = (path.with_suffix(end) for end in (path.suffix, ".dbf", ".prj", ".gpkg-wal"))
         stamps = tuple(stamp(part) for part in parts if part.is_file())
@@ -111,19 +119,33 @@ class Toolkit:
     def objects(self, image: str | Path) -> ObjectStore:
         settings, opened = self.settings, self.images.get(image)
         raster, examples = opened.raster, self.library.revision
-        fixed = (
-            DETECTOR_VERSION,
-            self.encoder.info.key,
-            torch_device(settings),
-            settings.detector_threshold,
-            (raster.bounds, raster.orientation, raster.metres_per_pixel),
-            self.vocabulary.things,
-            examples and (examples, settings.proxy),
-        )
         names = settings.segmenter, settings.detector, examples and settings.sentence_model
-        return ObjectStore(
-            opened.shelf("objects"), lambda: (fixed, [(n, revision(n)) for n in names if n])
-        )
+
+        def basis() -> object:
+            return (
+                DETECTOR_VERSION,
+                self.encoder.info.key,
+                [(name, revision(name)) for name in names if name],
+                torch_device(settings),
+                settings.detector_threshold,
+                (raster.bounds, raster.orientation, raster.metres_per_pixel),
+                self.vocabulary.things,
+                examples and (examples, settings.proxy),
+            )
+
+        return ObjectStore(opened.shelf("objects"), basis)
+
+    def trained_objects(self, image: str | Path, model: TrainedModel) -> ObjectStore:
+        opened = self.images.get(image)
+        raster = opened.raster
+        basis = DETECTOR_VERSION, model, raster.bounds, raster.orientation, raster.metres_per_pixel
+        return ObjectStore(opened.shelf("objects"), lambda: basis)
+
+    def ready(self, model: TrainedModel) -> "ReadyNet":
+        return cast("ReadyNet", self._loaded(model.name, model.weights))
+
+    def relation_judge(self, model: TrainedModel) -> "RelationJudge":
+        return cast("RelationJudge", self._loaded(model.name, model.weights))
 
     def index(self, image: str | Path) -> ImageIndex:
         return self._indexes(self.images.get(image))
@@ -144,6 +166,27 @@ class Toolkit:
     @loaded_once
     def _models(self) -> Hold:
         return self.cache.hold_models()
+
+    def _load(self, name: str, digest: str) -> object:
+        from skyloupe.models.backbone import load_weights
+        from skyloupe.models.centre_net import CentreNet, ReadyNet
+        from skyloupe.models.relation_net import RelationJudge
+
+        weights = self.trained.weights(model := self.trained.named(name))
+        if model.kind == "relations":
+            return RelationJudge(weights, name)
+        load_weights(network := CentreNet(len(model.classes)), weights, name)
+        return ReadyNet(network, model.oriented, best_device(self.settings.device))
+
+    def _adapter(self, base: str) -> Path | None:
+        """The file of the answerer that the settings name."""
+        if not (name := self.settings.answerer):
+            return None
+        if (model := self.trained.named(name)).kind != "answerer" or model.base != base:
+            raise InputError(
+                f"'{name}' is a {model.kind} for {model.base}, not an answerer for {base}."
+            )
+        return self.trained.path(name)
 
     def _open_index(self, image: StoredImage) -> ImageIndex:
         raster = image.raster

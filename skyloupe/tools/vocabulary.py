@@ -30,6 +30,7 @@ class Vocabulary:
             for name, thing in things.items()
             for alias in (name, *thing.also)
         }
+        self._aliases = list(self._known_as)
         self._overlaps = {name: {name, *thing.overlaps} for name, thing in things.items()}
         for name, thing in things.items():
             for other in thing.overlaps:
@@ -51,9 +52,7 @@ class Vocabulary:
     def entry(self, name: str) -> str | None:
         """The thing that `name` is a name of, allowing one typing slip in a long name."""
         slips = 1 if len(name) > 6 else 0
-        match = process.extractOne(
-            name, list(self._known_as), scorer=OSA.distance, score_cutoff=slips
-        )
+        match = process.extractOne(name, self._aliases, scorer=OSA.distance, score_cutoff=slips)
         return self._known_as[match[0]] if match else None
 
     def mentioned(self, phrase: str) -> set[str]:

@@ -22,10 +22,6 @@ def bare(choice: str) -> str:
     return choice[letter.end() if letter else 0 :].strip() or choice
 
 
-def lettered(choices: list[str]) -> str:
-    return "\n".join(f"{a}. {bare(c)}" for a, c in zip(ascii_uppercase, choices, strict=False))
-
-
 def none_of_them(choices: list[str]) -> str | None:
     """The choice that says that the thing is not there."""
     return next((choice for choice in choices if _NONE_OF_THEM.search(normalise(choice))), None)

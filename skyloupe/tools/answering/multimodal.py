@@ -3,28 +3,22 @@
 import re
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING
 
 from skyloupe.core.answer import Answer, Evidence
 from skyloupe.core.findings import Census
 from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Plan
-from skyloupe.core.regions import Region
 from skyloupe.imagery.colour import colours_named, support
 from skyloupe.imagery.raster import Raster
 from skyloupe.prompts import prompt
-from skyloupe.tools.answering.choices import affirmed, as_bool, bare, chosen_in, lettered
+from skyloupe.prompts.cues import picture_parts, question_lines
+from skyloupe.tools.answering.choices import affirmed, as_bool, bare, chosen_in
 from skyloupe.tools.answering.geometry import missing, qualified
 from skyloupe.tools.answering.outcome import Outcome
 from skyloupe.tools.places import region_box
 from skyloupe.tools.planning.numbers import as_number
 from skyloupe.tools.toolkit import Toolkit
 
-if TYPE_CHECKING:
-    from skyloupe.models.chat import Part
-
-# Small enough that an overview and three crops fit in Ollama's default context of 4,096 tokens.
-_OVERVIEW_PX, _CROP_PX = 896, 448
 _CONTEXT = 0.2  # of a box's longer side, added all round its crop
 _MIN_CROP_PX = 64
 _MAX_VALUE_CHARS = 60
@@ -104,34 +98,18 @@ def ask_model(
     crops: list[tuple[str, Box]],
     facts: list[str] | None = None,
 ) -> Reply:
-    bounds, reasoning = raster.bounds, kit.settings.reasoning
-    parts: list[Part] = [
-        prompt("overview", width=bounds.width, height=bounds.height),
-        raster.view(bounds, int(min(_OVERVIEW_PX, bounds.longer_side))),
-    ]
-    for label, box in crops:
-        place = Region.cell(bounds.fraction_at(box.centre)).words
-        parts += [prompt("crop", label=label, place=place, box=[*box.rounded()])]
-        parts += [raster.view(box, _CROP_PX)]
+    parts, reasoning = picture_parts(raster, crops), kit.settings.reasoning
     lines = [prompt("facts", facts="; ".join(facts) + ".")] if facts else []
     # The question goes last: a server that is short of context drops the first parts.
-    parts.append("\n".join([*lines, *question_lines(question, plan, reasoning)]))
+    parts.append(
+        "\n".join([*lines, *question_lines(question, [*map(bare, plan.choices)], reasoning)])
+    )
     # A larger model may think at length before it answers; the small one only rambles.
     max_tokens = (200 if reasoning else 60) if kit.chats.built_in else 2000
     text = kit.chats.multimodal().complete(parts, max_tokens)
     *steps, last = re.split(r"\W*\bAnswer\W*:\W*", text, flags=re.IGNORECASE)
     thought = " ".join(steps).strip() or text
     return Reply(last.strip() or text, thought if reasoning else None)
-
-
-def question_lines(question: str, plan: Plan, reasoning: bool = False) -> list[str]:
-    """The question, its choices, and the form that the reply should take."""
-    if reasoning:
-        form = prompt("answer_reasoning", form="the letter" if plan.choices else "in a few words")
-    else:
-        form = prompt("answer_choice" if plan.choices else "answer_briefly")
-    choices = [prompt("choices", choices=lettered(plan.choices))] if plan.choices else []
-    return [question, *choices, form]
 
 
 def as_answer(reply: Reply, question: str, plan: Plan, evidence: list[Evidence]) -> Answer:

@@ -173,9 +173,9 @@ class Outcome:
         ).strip()
 
     def _notes_on(self, thing: Target) -> list[str]:
-        search, notes = self.searches[thing], []
+        search = self.searches[thing]
+        notes = [*search.notes]
         if isinstance(search, Census):
-            notes += search.notes
             if not search.searched:
                 return notes
             if search.rough:
@@ -185,10 +185,15 @@ class Outcome:
             area = "pixels [{}, {}, {}, {}]".format(*self.raster.to_viewed(search.area).rounded())
         scale = search.pixels_per_sample
         resolution = "full resolution" if scale == 1 else f"1/{scale:.2g} resolution"
-        closer = "" if scale == 1 else ", and the likeliest places more closely"
+        closer = (
+            ""
+            if scale == 1 or search.source == "trained"
+            else ", and the likeliest places more closely"
+        )
         notes.append(f"Searched {area} for '{thing.phrase}' at {resolution}{closer}.")
         if search.source == "examples":
-            notes.append(f"'{thing.name}' was matched with examples from the library.")
+            examples = "the example pointed at" if thing.like else "examples from the library"
+            notes.append(f"'{thing.name}' was matched with {examples}.")
         if not search.found:
             if not self.is_absent(thing):
                 notes.append(f"The best match for '{thing.phrase}' was too weak to show.")

@@ -7,22 +7,20 @@ import numpy as np
 import shapely
 import xxhash
 
-from skyloupe.core.findings import Census, Finding, Shape
+from skyloupe.core.findings import Census, Finding
 from skyloupe.core.geometry import Box
 from skyloupe.core.progress import report
-from skyloupe.imagery.colour import paint_shares
 from skyloupe.imagery.raster import Raster
 from skyloupe.imagery.rendering import Pixels
 from skyloupe.stores.objects import ObjectStore
 from skyloupe.tools.patchify import overlapping_tiles
-from skyloupe.tools.shapes import largest_part, shape_of
+from skyloupe.tools.shapes import shape_in
 
 Detect = Callable[[Pixels, Sequence[str]], list[tuple[str, Box, float]]]
 
 _TILE_PX, _OVERLAP, _ZOOM_STEP = 800, 0.2, 3
 _EDGE = 0.01  # of a tile: a box this near its edge is cut off
 _SAME_IOU, _SAME_SHARE = 0.5, 0.85
-_SHAPE_PX = 64
 
 
 def slide(raster: Raster, detect: Detect, labels: Sequence[str], area: Box) -> dict[str, Census]:
@@ -52,7 +50,7 @@ def slide(raster: Raster, detect: Detect, labels: Sequence[str], area: Box) -> d
     return {
         label: Census(
             findings=[
-                one.model_copy(update={"shape": _shape(raster, one.box)})
+                one.model_copy(update={"shape": shape_in(raster, one.box)})
                 for one in distinct(findings)
                 if area.holds(one.box.centre) and raster.coverage.holds(one.box.centre)
             ],
@@ -86,16 +84,3 @@ def distinct(findings: Sequence[Finding]) -> list[Finding]:
             inside = one.box.overlap(other) > _SAME_SHARE * min(one.box.area, other.area)
             left[later] &= later <= n or not (inside or one.box.iou(other) > _SAME_IOU)
     return [one for one, kept in zip(ranked, left, strict=True) if kept]
-
-
-def _shape(raster: Raster, box: Box) -> Shape:
-    """Of the pixels in the box that differ from those round it."""
-    window = box.grown(0.1 * box.longer_side + 1).clipped(raster.bounds).rounded()
-    pixels = raster.read(window, (_SHAPE_PX, _SHAPE_PX))
-    cell = np.array([window.width, window.height]) / _SHAPE_PX
-    centres = (np.indices(pixels.shape[:2]).T + 0.5) * cell + window[:2]
-    inside = ((centres >= box[:2]) & (centres <= box[2:])).all(-1)
-    ground = np.median(pixels[~inside] if not inside.all() else pixels[0], axis=0)
-    contrast = np.linalg.norm(pixels - ground, axis=-1)
-    mask = largest_part(inside & (contrast >= np.percentile(contrast[inside], 90) / 3))
-    return shape_of(centres[mask], cell, paint_shares(pixels[mask]))[0]

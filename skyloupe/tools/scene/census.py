@@ -4,21 +4,28 @@ from collections.abc import Mapping, Sequence
 from math import inf, sqrt
 
 import shapely
+from pydantic import TypeAdapter
 
 from skyloupe.core.areas import Area
 from skyloupe.core.findings import Census, Search
 from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Plan, Target
+from skyloupe.stores.trained import TrainedModel
+from skyloupe.tools.corrections import Corrections, pinned
 from skyloupe.tools.detection.detector import detect
 from skyloupe.tools.detection.sectors import SECTOR_PIXELS, by_sectors
 from skyloupe.tools.detection.sliding import distinct, remembering, slide
+from skyloupe.tools.detection.trained import detect_trained
 from skyloupe.tools.library_lookup import Match
+from skyloupe.tools.names import spelt_alike
 from skyloupe.tools.places import region_box
 from skyloupe.tools.retrieval import query_for
 from skyloupe.tools.scene.selection import MEASURED_WORDS
 from skyloupe.tools.toolkit import Toolkit
+from skyloupe.tools.trained import trained_for
 
 _VISIBLE_PX, _CLEAR_PX = 8, 10
+_CENSUSES = TypeAdapter(dict[str, Census])
 
 
 class CensusTaker:
@@ -30,8 +37,10 @@ class CensusTaker:
     def kind(self, thing: Target) -> Target:
         """What to detect for a thing: its usual name, without what is measured afterwards."""
         name = self._kit.vocabulary.entry(thing.name) or thing.name
+        if (trained := trained_for(self._kit, thing)) and spelt_alike(trained[1], thing):
+            name = thing.name  # a model may tell apart two that the vocabulary takes for one
         looks = tuple(word for word in thing.attributes if word not in MEASURED_WORDS)
-        return Target(name=name, attributes=looks, detail=thing.detail)
+        return Target(name=name, attributes=looks, detail=thing.detail, like=thing.like)
 
     def to_search(self) -> Plan:
         """A plan to find the kinds that only the built-in detector can still add."""
@@ -44,16 +53,22 @@ class CensusTaker:
             self.keep(kind, self.detected(kind, search, match))
         self.slide([*map(self.kind, self._plan.sought)])
         return {
-            thing: self.stored(self.kind(thing)) or Census(area=self.area, searched=False)
+            thing: self.corrected(kind, self.stored(kind) or Census(area=self.area, searched=False))
             for thing in self._plan.sought
+            if (kind := self.kind(thing))
         }
 
+    def corrected(self, kind: Target, census: Census) -> Census:
+        return Corrections(self._kit, self._image, kind).applied(census)
+
     def stored(self, kind: Target) -> Census | None:
-        text = self._store.get(kind.phrase, self.area)
+        if trained := trained_for(self._kit, kind):
+            return self._trained(*trained)
+        text = self._store.get(kind.phrase, kind.like, self.area)
         return Census.model_validate_json(text) if text else None
 
     def keep(self, kind: Target, census: Census) -> None:
-        self._store.put(census.model_dump_json(), kind.phrase, self.area)
+        self._store.put(census.model_dump_json(), kind.phrase, kind.like, self.area)
 
     def detected(
         self, kind: Target, search: Search, match: Match | None = None, max_tiles: float = inf
@@ -66,7 +81,8 @@ class CensusTaker:
             )
         # A lake or a road has no shape of its own: the segmenter would give a piece of it.
         entry = self._kit.vocabulary.entry(kind.name)
-        if not search.found or (entry and self._kit.vocabulary.things[entry].ground):
+        pointed = [kind.like.box] if kind.like and kind.like.box else []
+        if not (search.found or pointed) or (entry and self._kit.vocabulary.things[entry].ground):
             census.rough = bool(search.found)
             return census
         kit, index = self._kit, self._kit.index(self._image)
@@ -76,7 +92,7 @@ class CensusTaker:
         def outline(area: Box, seeds: list[Box], tiles: float = inf) -> Census:
             return detect(index, kit.segmenter, query, area, seeds, lengths, tiles)
 
-        seeds = [finding.box for finding in search.found]
+        seeds = [*pointed, *(finding.box for finding in search.found)]
         if self.area.area <= SECTOR_PIXELS:
             found = outline(self.area, seeds, max_tiles)
         elif max_tiles < inf:  # a sample of it is all that such a budget allows
@@ -90,12 +106,12 @@ class CensusTaker:
             census.findings = found.findings
         else:
             census.findings, census.rough = search.found[:1], True
-        return census
+        return pinned(self._raster, census, pointed)
 
     def slide(self, kinds: Sequence[Target]) -> None:
         """Run the user's detector, once, for those kinds that it knows and has not yet done."""
         wanted = {
-            kind: own for kind in kinds if not self.stored(kind) and (own := self._labels(kind))
+            kind: own for kind in kinds if (own := self._labels(kind)) and not self.stored(kind)
         }
         if wanted and (detector := self._kit.detector):
             labels = sorted({label for own in wanted.values() for label in own})
@@ -105,16 +121,29 @@ class CensusTaker:
                 self.keep(kind, Census(findings=findings, area=self.area))
 
     def is_slid(self, kind: Target) -> bool:
-        return bool(self._labels(kind))
+        """Whether a detector of the user's, trained or named, knows it."""
+        return bool(trained_for(self._kit, kind) or self._labels(kind))
+
+    def _trained(self, model: TrainedModel, labels: list[str]) -> Census:
+        """Detected now if it never was; one pass gives all the model's classes."""
+        store = self._kit.trained_objects(self._image, model)
+        if stored := store.get(self.area):
+            found = _CENSUSES.validate_json(stored)
+        else:
+            found = detect_trained(self._raster, model, self._kit.ready(model), self.area, store)
+            store.put(_CENSUSES.dump_json(found).decode(), self.area)
+        findings = [one for label in labels for one in found[label].findings]
+        findings.sort(key=lambda one: -one.confidence)
+        return found[labels[0]].model_copy(update={"findings": findings})
 
     def _needs_seeds(self, kind: Target) -> bool:
         lengths = usual_lengths_px(self._kit, self._image, kind)
         invisible = lengths and lengths[1] < _VISIBLE_PX
-        return not (invisible or self.stored(kind) or self._labels(kind))
+        return not (invisible or self.is_slid(kind) or self.stored(kind))
 
     def _labels(self, kind: Target) -> list[str]:
         """What the user's detector calls a kind: its own name, or else those of its sorts."""
-        if not (detector := self._kit.detector):
+        if kind.like or not (detector := self._kit.detector):
             return []
         if detector.labels is None:
             return [kind.phrase]

@@ -7,6 +7,7 @@ from scipy.ndimage import gaussian_filter
 from skyloupe.core.findings import CONFIDENT, Census
 from skyloupe.core.plan import Target
 from skyloupe.tools.detection.sliding import distinct
+from skyloupe.tools.names import plain
 from skyloupe.tools.query import SMOOTHING
 from skyloupe.tools.scene.census import CensusTaker, is_too_coarse
 from skyloupe.tools.search import Scope, search
@@ -24,11 +25,26 @@ class Inventory(BaseModel):
 
 
 def take_inventory(kit: Toolkit, image: str, taker: CensusTaker) -> Inventory:
-    """The vocabulary's countable things that are surely there, and what covers the ground."""
-    store = kit.objects(image)
-    if stored := store.get(Inventory.__name__, taker.area):
-        return Inventory.model_validate_json(stored)
+    """The countable things that are surely there, and what covers the ground."""
+    store, models = kit.objects(image), kit.trained.all("detector")
+    asked = Inventory.__name__, taker.area, [model.weights for model in models]
+    if stored := store.get(*asked):
+        inventory = Inventory.model_validate_json(stored)
+    else:
+        taught = [
+            taker.kind(Target(name=plain(name))) for model in models for name in model.classes
+        ]
+        inventory = _fresh(kit, image, taker, taught)
+        store.put(inventory.model_dump_json(), *asked)
+    corrected = {
+        name: taker.corrected(Target(name=name), one) for name, one in inventory.censuses.items()
+    }
+    return inventory.model_copy(update={"censuses": corrected})
+
+
+def _fresh(kit: Toolkit, image: str, taker: CensusTaker, taught: list[Target]) -> Inventory:
     candidates, cover = _survey(kit, image, taker)
+    candidates = [*dict.fromkeys([*taught, *candidates])]
     taker.slide(candidates)
     censuses: dict[str, Census] = {}
     for kind in candidates:
@@ -38,9 +54,7 @@ def take_inventory(kit: Toolkit, image: str, taker: CensusTaker) -> Inventory:
             # The same objects under a second name, as "vehicle" after "car", are left out.
             if new > len(census.matches) / 2:
                 censuses[kind.name] = census
-    inventory = Inventory(censuses=censuses, cover=cover)
-    store.put(inventory.model_dump_json(), Inventory.__name__, taker.area)
-    return inventory
+    return Inventory(censuses=censuses, cover=cover)
 
 
 def _census(kit: Toolkit, image: str, taker: CensusTaker, kind: Target) -> Census | None:

@@ -1,4 +1,4 @@
-"""`skyloupe library` and `skyloupe cache`."""
+"""`skyloupe cache`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,58 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skyloupe.interfaces.options import (
-    Bands,
-    Checkpoint,
-    Encoder,
     Home,
     Others,
     given,
-    open_agent,
     option,
 )
 
 if TYPE_CHECKING:
     from skyloupe.stores.cache import Cache
 
-library = typer.Typer(help="Teach Skyloupe things from example pictures.", no_args_is_help=True)
 cache = typer.Typer(help="List or prune what is kept of images, which can all be made again.")
-
-
-@library.command("add")
-def library_add(
-    sources: Annotated[
-        list[Path],
-        typer.Argument(help="A folder of class folders, or a CSV of image and caption columns."),
-    ],
-    label: Annotated[str | None, option("File all the images under this name.")] = None,
-    bands: Bands = None,
-    encoder: Encoder = None,
-    checkpoint: Checkpoint = None,
-    home: Home = None,
-    others: Others = None,
-) -> None:
-    """Add labelled or captioned examples, for names that the encoder does not know."""
-    from skyloupe.interfaces.terminal import progress_bar
-
-    with open_agent(
-        others, bands=bands, encoder=encoder, checkpoint=checkpoint, home=home
-    ) as agent:
-        for source in sources:
-            with progress_bar():
-                added = agent.add_examples(source, label)
-            typer.echo(
-                f"{source}: {added.new} examples added, {added.already_there} already there."
-            )
-
-
-@library.command("list")
-def library_list(home: Home = None, others: Others = None) -> None:
-    """Show the labels, and how many examples each has."""
-    with open_agent(others, home=home) as agent:
-        labels, captions = (agent.toolkit.library.counts(kind) for kind in ("label", "caption"))
-    for label, count in labels.items():
-        typer.echo(f"{count:6}  {label}")
-    typer.echo(f"{len(labels)} labels and {len(captions)} captions.")
 
 
 @cache.callback(invoke_without_command=True)

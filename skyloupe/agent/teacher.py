@@ -1,0 +1,113 @@
+"""What an agent can be taught: examples, corrections, and models trained on the user's labels."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from skyloupe.core.errors import InputError
+from skyloupe.core.settings import BUILT_IN_MODEL
+from skyloupe.formats.labels.reader import read_labels
+from skyloupe.formats.labels.records import LabelledImage, blaming, clean_text
+from skyloupe.imagery.examples import as_jpeg, example_pixels
+from skyloupe.models.encoder import best_device
+from skyloupe.stores.library import Added, Example, Mark, read_export
+from skyloupe.stores.trained import TrainedModel, Weights
+from skyloupe.tools.pointing import read_box
+from skyloupe.tools.teaching import examples_in, open_example
+from skyloupe.tools.toolkit import Toolkit
+
+Source = str | Path
+
+
+class Teacher:
+    """The half of `Agent` that learns. Wherever labels are read, `label` names all that are found,
+    and `images` is their folder or raster if that is not beside them."""
+
+    def __init__(self, toolkit: Toolkit) -> None:
+        self.toolkit, self.settings = toolkit, toolkit.settings
+        self._open = partial(open_example, settings=self.settings)
+
+    def add_examples(
+        self, source: Source, label: str | None = None, images: Source | None = None
+    ) -> Added:
+        """Add labelled or captioned images, or the crops of labelled objects, to the library."""
+        examples = examples_in(self._read(source, label, images), self.settings)
+        return self.toolkit.library.add(examples, self.toolkit.encoder)
+
+    def import_library(self, path: Source) -> Added:
+        """Add the examples and marks in a file that `export_library` wrote."""
+        self.toolkit.inputs.add(path := Path(path).expanduser().absolute())
+        return self.toolkit.library.add(read_export(path), self.toolkit.encoder)
+
+    def export_library(self, path: Source) -> None:
+        self.toolkit.library.export(Path(path).expanduser())
+
+    def remove_examples(self, name: str) -> int:
+        """Remove a label, a caption, or one example by its id, and say how many examples went."""
+        with blaming("The name"):
+            return self.toolkit.library.remove(name)
+
+    def mark(self, image: Source, box: str | Sequence[float], label: str, right: bool) -> None:
+        """Say that a box of an image does, or does not, show a thing. The next answer heeds it."""
+        opened = self.toolkit.open(image)
+        with blaming("The label"):
+            mark = Mark(opened.fingerprint, clean_text(label), read_box(box, opened.raster), right)
+        jpeg, name = as_jpeg(example_pixels(opened.raster, mark.box)), Path(opened.raster.name).name
+        example = Example("label" if right else "wrong", mark.label, name, jpeg, mark)
+        self.toolkit.library.add([example], self.toolkit.encoder)
+
+    def train_detector(
+        self,
+        source: Source,
+        label: str | None = None,
+        images: Source | None = None,
+        name: str | None = None,
+    ) -> TrainedModel:
+        """From then on, questions about its classes use it."""
+        labelled = self._read(source, label, images)
+        from skyloupe.training.detector import train_detector
+
+        device = best_device(self.settings.device)
+        return self._keep(name, *train_detector(labelled, self._open, device, self.settings.gsd))
+
+    def train_relations(
+        self, source: Source, images: Source | None = None, name: str | None = None
+    ) -> TrainedModel:
+        """From then on, scene graphs have its predicates beside the geometric ones."""
+        labelled = self._read(source, None, images)
+        from skyloupe.training.relations import train_relations
+
+        return self._keep(name, *train_relations(labelled, self._open, self.toolkit.sentences))
+
+    def train_answerer(
+        self,
+        source: Source,
+        label: str | None = None,
+        images: Source | None = None,
+        name: str | None = None,
+        objects: int = 48,
+    ) -> TrainedModel:
+        """Fine-tune the local multimodal model on questions about so many of the labelled objects.
+        The setting `answerer` then loads it."""
+        if self.settings.base_url or objects < 1:
+            raise InputError(
+                "Training needs at least one object, and a local model: unset base_url."
+            )
+        labelled = self._read(source, label, images)
+        from skyloupe.training.answerer import train_answerer
+
+        base, device = self.settings.model or BUILT_IN_MODEL, best_device(self.settings.device)
+        return self._keep(name, *train_answerer(labelled, self._open, base, device, objects))
+
+    def _read(
+        self, source: Source, label: str | None, images: Source | None
+    ) -> list[LabelledImage]:
+        labelled = read_labels(source, label, images)
+        paths = Path(source).expanduser(), *(one.image for one in labelled)
+        self.toolkit.inputs.update(path.absolute() for path in paths)
+        return labelled
+
+    def _keep(self, name: str | None, model: TrainedModel, weights: Weights) -> TrainedModel:
+        return self.toolkit.trained.save(
+            model.model_copy(update={"name": name or model.name}), weights
+        )

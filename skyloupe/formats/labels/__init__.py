@@ -1,0 +1,1 @@
+"""One reader of labelled data, for the library, training and the evaluations."""

@@ -1,0 +1,92 @@
+"""Captions, labels or boxes in CSV or JSON Lines: a row for each."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from skyloupe.core.errors import InputError
+from skyloupe.formats.labels.finder import Finder
+from skyloupe.formats.labels.records import (
+    Kind,
+    Label,
+    LabelledImage,
+    blaming,
+    clean_text,
+    read_text,
+)
+
+Row = dict[str, Any]
+
+_IMAGE_COLUMNS = "image", "filename", "file", "filepath", "imagepath", "imagename", "path"
+_TEXT_COLUMNS: dict[str, Kind] = {
+    "caption": "caption", "captions": "caption", "text": "caption", "description": "caption",
+    "label": "label", "class": "label", "category": "label",
+}  # fmt: skip
+_BOX_COLUMNS = ("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2")
+_DELIMITERS = ",;\t|"
+
+
+def read_table(path: Path, finder: Finder) -> list[LabelledImage]:
+    rows = _json_rows(path) if path.suffix.lower() in (".jsonl", ".ndjson") else _csv_rows(path)
+    images = []
+    for line, row in rows:
+        with blaming(f"{path}, line {line}") as place:
+            name = next(filter(None, map(row.get, _IMAGE_COLUMNS)), None)
+            box = next(
+                ([row[n] for n in names] for names in _BOX_COLUMNS if {*names} <= {*row}), None
+            )
+            columns = sorted(_TEXT_COLUMNS, key=lambda n: bool(box) and _TEXT_COLUMNS[n] != "label")
+            column = next((n for n in columns if n in row), "caption")
+            if not name or (texts := row.get(column)) in (None, "", []):
+                raise ValueError(f"it needs both an image and a {column}")
+            labels = [
+                Label.of_box(text, [str(n) for n in box], place)
+                if box
+                else Label(clean_text(text), _TEXT_COLUMNS[column], place=place)
+                for text in (texts if isinstance(texts, list) else [texts])
+            ]
+            images.append(LabelledImage(finder.named(name, path), labels))
+    return images
+
+
+def _json_rows(path: Path) -> Iterator[tuple[int, Row]]:
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if line.strip():
+            with blaming(f"{path}, line {number}"):
+                if not isinstance(row := json.loads(line), dict):
+                    raise ValueError("it is not a JSON object")
+            yield number, dict(zip(_column_names([*row]), row.values(), strict=True))
+
+
+def _csv_rows(path: Path) -> Iterator[tuple[int, Row]]:
+    lines = io.StringIO(read_text(path)).readlines()
+    start, delimiter, header = _find_header(path, lines)
+    rows = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        for row in rows:
+            cells = [cell.strip() for cell in row] + [""] * len(header)
+            if any(cells[len(header) :]):
+                raise csv.Error("it has more cells than the header; quote the caption")
+            if any(cells) and _column_names(row) != header:
+                yield start + 1 + rows.line_num, dict(zip(header, cells, strict=False))
+    except csv.Error as error:
+        raise InputError(f"{path}, line {start + 1 + rows.line_num}: {error}.") from None
+
+
+def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+    """The line that names the columns, which also shows the delimiter. A title may come first."""
+    for number, line in enumerate(lines[:20]):
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line[:4096]], delimiter=delimiter, skipinitialspace=True), [])
+            names = _column_names(cells)
+            if set(names) & set(_IMAGE_COLUMNS) and set(names) & set(_TEXT_COLUMNS):
+                return number, delimiter, names
+    raise InputError(f"{path} needs a header row with the columns 'image' and 'caption'.")
+
+
+def _column_names(cells: list[str]) -> list[str]:
+    return [re.sub(r"[\s_-]", "", cell).casefold() for cell in cells]
