@@ -135,6 +135,32 @@ def write(tmp_path, write_raster):
             },
             "a_mask.png",
         ),
+        ({"a.png": None, "x.json": coco(), "y.json": coco(segmentation=[[0] * 8])}, "y.json"),
+        ({"a.png": None, "x.json": coco(bbox=[130, 30, 20, 80], attributes={"rotation": 90})}, "."),
+        (
+            {
+                "a.png": None,
+                "a.txt": YOLO.replace("\n", " .9 3\n"),
+                "classes.txt": "0 oil tank\n1 ship",
+            },
+            ".",
+        ),
+        (
+            {
+                "a.png": None,
+                "b.csv": "file;x;y;w;h;class\na;20,0;10;40;40;oil tank\na;100;60;80;20;ship",
+            },
+            "b.csv",
+        ),
+        (
+            {
+                "a.png": None,
+                "SegmentationClass/a.png": mask("RGB", ("white", "gray")),
+                "SegmentationObject/a.png": mask("L", (1, 2)),
+                "labelmap.txt": "oil tank:255,255,255\nship:128,128,128",
+            },
+            ".",
+        ),
         ({"ortho.tif": None, "things.geojson": geojson()}, "things.geojson"),
         (
             {
@@ -171,6 +197,15 @@ def test_each_format_as_a_file_or_as_its_folder(write, files, entry):
         ({"a.xml": voc(400)}, "made for an image of 400 x 100"),
         ({"a.xml": voc().replace("<xmax>60", "<xmax>")}, "object 1: a coordinate is not a number"),
         ({"masks/a.png": mask("L", (1, 2))}, "value 1 has no name"),
+        ({"masks/a.png": mask("L", (1, 2)), "classes.txt": "background\nship"}, "value 2 has no"),
+        ({"train/b.png": None}, "Found no labels for"),
+        ({"a.json": '{"shapes": []}'}, "in no format"),
+        ({"b.csv": CSV.replace("20;10;60;50", ".1;.1;.3;.5")}, "line 2: .*not in fractions"),
+        (
+            {"metadata.csv": "image,label\ntrain/a.png,x", "train/b.png": None},
+            "no image train/a.png",
+        ),
+        ({"a.txt": YOLO, "x.yaml": "names: [a, b]", "y.yaml": "names: [c, d]"}, "differently"),
         ({"a.geojson": geojson()}, "no georeferenced image"),
         (
             {"metadata.jsonl": '{"file_name": "a.png", "text": "fine"}\n{"text": 1}'},
@@ -181,6 +216,15 @@ def test_each_format_as_a_file_or_as_its_folder(write, files, entry):
 def test_a_bad_row_is_named(write, files, message):
     with pytest.raises(InputError, match=message):
         read_labels(write({"a.png": None, **files}))
+
+
+def test_the_yaml_that_is_named_gives_the_classes_and_the_folder(write):
+    files = {"set/a.png": None, "set/a.txt": YOLO, "set/coco.yaml": "names: [person, cat]"}
+    folder = write(files | {"mine/ships.yaml": "path: ../set\nnames: [tank, ship]"})
+    assert [one.text for one in read_labels(folder / "mine/ships.yaml")[0].labels] == [
+        "tank",
+        "ship",
+    ]
 
 
 def test_a_label_names_a_plain_mask(write):

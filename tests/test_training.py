@@ -61,6 +61,25 @@ def test_imagery_of_another_resolution(taught, yards, tmp_path, scale):
     assert taught.ask(tmp_path / "other.png", "Count the tanks.").value == 7
 
 
+@pytest.mark.parametrize(
+    ("name", "question", "status"),
+    [
+        ("oil and gas well", "How many oil and gas wells are there?", "answered"),
+        ("damaged building", "How many buildings are damaged?", "answered"),
+        ("large vehicle", "Count the large vehicles.", "answered"),
+        ("airplane", "How many passenger planes?", "unsure"),
+    ],
+)
+def test_a_class_s_name_is_not_taken_apart(taught, yards, tmp_path, name, question, status):
+    (model,) = taught.toolkit.trained.all("detector")
+    with quick_agent(tmp_path) as agent:
+        agent.toolkit.trained.save(
+            model.model_copy(update={"classes": [name]}), taught.toolkit.trained.weights(model)
+        )
+        answer = agent.ask(yards[1][0].image, question)
+    assert (answer.value, answer.status) == (7, status)
+
+
 def test_known_resolutions_set_the_zoom(taught, yards, write_raster, tmp_path):
     (model,) = taught.toolkit.trained.all("detector")
     pixels = np.asarray(Image.open(yards[1][1].image).resize((1350, 1350))).transpose(2, 0, 1)
@@ -72,12 +91,14 @@ def test_known_resolutions_set_the_zoom(taught, yards, write_raster, tmp_path):
         assert agent.ask(path, "Count the tanks.").value == 7
 
 
-def test_marks_correct_a_trained_count(taught, yards):
+def test_marks_correct_a_trained_count(taught, yards, tmp_path):
     image = yards[1][2].image
     first = taught.ask(image, "How many tanks?").evidence[0]
     taught.mark(image, (1, 1, 20, 20), "oil tank", right=True)
     assert taught.ask(image, "How many tanks?").value == 8
-    taught.mark(image, (1, 1, 20, 20), "oil tank", right=False)
+    taught.export_library(tmp_path / "before")
+    taught.mark(image, (1, 1, 20, 20), "fuel tanks", right=False)
+    taught.import_library(tmp_path / "before")
     taught.mark(image, first.box, "oil tank", right=False)
     answer = taught.ask(image, "How many tanks?")
     assert answer.value == 6 and first.box not in [one.box for one in answer.evidence]
@@ -126,6 +147,8 @@ def test_only_a_whole_model_of_a_known_format_is_taken_in(tmp_path):
         (["oil-storage-tank"], "tank", ["oil-storage-tank"]),
         (["small-vehicle", "large-vehicle", "ship"], "vehicle", ["small-vehicle", "large-vehicle"]),
         (["car", "truck"], "vehicle", ["car", "truck"]),
+        (["ship"], "boat", ["ship"]),
+        (["small-vehicle", "large-vehicle"], "car", ["small-vehicle"]),
         (["bus"], "vehicle", []),
         (["tennis court"], "basketball court", []),
     ],

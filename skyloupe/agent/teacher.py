@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from skyloupe.core.errors import InputError
+from skyloupe.core.plan import Target
 from skyloupe.core.settings import BUILT_IN_MODEL
 from skyloupe.formats.labels.reader import read_labels
 from skyloupe.formats.labels.records import LabelledImage, blaming, clean_text
@@ -12,6 +13,7 @@ from skyloupe.imagery.examples import as_jpeg, example_pixels
 from skyloupe.models.encoder import best_device
 from skyloupe.stores.library import Added, Example, Mark, read_export
 from skyloupe.stores.trained import TrainedModel, Weights
+from skyloupe.tools.names import plain, same_thing
 from skyloupe.tools.pointing import read_box
 from skyloupe.tools.teaching import examples_in, open_example
 from skyloupe.tools.toolkit import Toolkit
@@ -37,7 +39,12 @@ class Teacher:
     def import_library(self, path: Source) -> Added:
         """Add the examples and marks in a file that `export_library` wrote."""
         self.toolkit.inputs.add(path := Path(path).expanduser().absolute())
-        return self.toolkit.library.add(read_export(path), self.toolkit.encoder)
+        library = self.toolkit.library
+        # The marks that are here may be later corrections of those in the file.
+        examples = (
+            one for one in read_export(path) if not (one.mark and library.contradicts(one.mark))
+        )
+        return library.add(examples, self.toolkit.encoder)
 
     def export_library(self, path: Source) -> None:
         self.toolkit.library.export(Path(path).expanduser())
@@ -51,7 +58,13 @@ class Teacher:
         """Say that a box of an image does, or does not, show a thing. The next answer heeds it."""
         opened = self.toolkit.open(image)
         with blaming("The label"):
-            mark = Mark(opened.fingerprint, clean_text(label), read_box(box, opened.raster), right)
+            label = clean_text(label)
+        # Under the name of earlier marks, so that it can take the place of one.
+        earlier = {mark.label for mark in self.toolkit.library.marks(opened.fingerprint)}
+        label, *_ = same_thing(earlier, Target(name=plain(label)), self.toolkit.vocabulary) or [
+            label
+        ]
+        mark = Mark(opened.fingerprint, label, read_box(box, opened.raster), right)
         jpeg, name = as_jpeg(example_pixels(opened.raster, mark.box)), Path(opened.raster.name).name
         example = Example("label" if right else "wrong", mark.label, name, jpeg, mark)
         self.toolkit.library.add([example], self.toolkit.encoder)

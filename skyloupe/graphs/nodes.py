@@ -25,7 +25,7 @@ from skyloupe.tools.pointing import pointed, read_like, without_pointer
 from skyloupe.tools.scene.census import CensusTaker, is_too_coarse
 from skyloupe.tools.scene.selection import Selector
 from skyloupe.tools.toolkit import Toolkit
-from skyloupe.tools.trained import with_trained_names
+from skyloupe.tools.trained import with_names_joined, with_trained_names
 
 
 def plan(state: State, kit: Toolkit) -> State:
@@ -46,7 +46,7 @@ def plan(state: State, kit: Toolkit) -> State:
     things, like = state.get("things"), state.get("like")
     if like and kit.settings.method != "skyloupe":
         raise InputError("Only the method 'skyloupe' can look for more like an example.")
-    question = without_pointer(question) if like else question
+    question = without_pointer(question) if like else with_names_joined(kit, question)
     planned = None
     if things is None and kit.settings.method != "direct" and (chat := kit.chats.text()):
         try:

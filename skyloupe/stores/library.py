@@ -186,6 +186,13 @@ class Library:
             Mark(image, label, Box(*json.loads(box)), bool(right)) for label, box, right in rows
         ]
 
+    def contradicts(self, mark: Mark) -> bool:
+        return any(
+            (old.label, not old.is_right) == (mark.label, mark.is_right)
+            and old.box.iou(mark.box) > _SAME_PLACE
+            for old in self.marks(mark.image)
+        )
+
     def nearest(self, kind: Kind, phrase: str, min_cosine: float) -> list[tuple[str, float]]:
         """Labels or captions close in meaning to `phrase`, with their cosines, closest first."""
         if not (texts := self._publish(kind)):
@@ -289,11 +296,12 @@ def _keep_mark(connection: sqlite3.Connection, mark: Mark, picture: str) -> None
     for rowid, box, was_right, old in connection.execute(query, mark[:2]).fetchall():
         if Box(*json.loads(box)).iou(mark.box) > _SAME_PLACE:
             connection.execute("DELETE FROM marks WHERE rowid = ?", (rowid,))
-            if bool(was_right) != mark.is_right:
+            if (was_right, old) != (mark.is_right, picture):
                 filed = "label" if was_right else "wrong", mark.label, old
                 connection.execute(
                     "DELETE FROM texts WHERE (kind, text, picture) = (?, ?, ?)", filed
                 )
-                connection.execute(_REVISE)
+                if was_right:
+                    connection.execute(_REVISE)
     row = mark.image, mark.label, json.dumps(mark.box), mark.is_right, picture
     connection.execute("INSERT INTO marks VALUES (?, ?, ?, ?, ?)", row)

@@ -28,6 +28,7 @@ class TextSearch:
         self._settings, self._sentences, self._name = settings, sentences, name
         self._embedded: QdrantClient | None = None
         self._known: set[tuple[str, str | None, str]] = set()
+        self._published: Collection[str] | None = None
         self._lock = threading.Lock()
 
     def publish(self, texts: Collection[str], group: str | None = None) -> None:
@@ -35,8 +36,9 @@ class TextSearch:
         from qdrant_client import models
 
         collection = self._collection
-        if not (new := [text for text in texts if (collection, group, text) not in self._known]):
+        if texts is self._published:  # there may be millions to go through
             return
+        new = [text for text in texts if (collection, group, text) not in self._known]
         for start in range(0, len(new), _BATCH):
             report("Filing the texts", start, len(new))
             batch = {_id(text, group): text for text in new[start : start + _BATCH]}
@@ -58,6 +60,7 @@ class TextSearch:
                 points = models.Batch(ids=[*batch], vectors=vectors.tolist(), payloads=payloads)
                 client.upsert(collection, points)
         self._known.update((collection, group, text) for text in new)
+        self._published = texts
 
     def withdraw(self, text: str) -> None:
         self._known.discard((self._collection, None, text))

@@ -51,7 +51,10 @@ class TrainedModels:
     def all(self, kind: str | None = None) -> list[TrainedModel]:
         """The newest first."""
         paths = sorted(self.folder.glob(f"[!.]*{_SUFFIX}"), key=lambda p: -p.stat().st_mtime_ns)
-        models = (_described(path, stamp(path)) for path in paths)
+        try:
+            models = [_described(path, stamp(path)) for path in paths]
+        except StoreError as error:  # passing over it would change answers without a word
+            raise StoreError(f"{error} Move it out of that folder.") from None
         return [model for model in models if kind in (None, model.kind)]
 
     def named(self, name: str) -> TrainedModel:

@@ -10,7 +10,7 @@ from skyloupe.core.plan import Target
 from skyloupe.imagery.examples import example_window
 from skyloupe.imagery.raster import Raster
 from skyloupe.models.encoder import Vectors, unit
-from skyloupe.tools.names import same_thing
+from skyloupe.tools.names import synonyms
 from skyloupe.tools.shapes import shape_in
 from skyloupe.tools.toolkit import Toolkit
 
@@ -29,15 +29,15 @@ class Corrections:
         self._kit, self._image, library = kit, image, kit.library
         self._raster = raster = kit.raster(image)
         marks = library.marks(kit.images.get(image).fingerprint)
-        labels = same_thing({mark.label for mark in marks}, thing, kit.vocabulary)
+        labels = synonyms({mark.label for mark in marks}, thing, kit.vocabulary)
         boxes = [
             (raster.from_viewed(m.box).rounded(), m.is_right) for m in marks if m.label in labels
         ]
         self._right = [box for box, is_right in boxes if is_right]
         self._wrong = [box for box, is_right in boxes if not is_right]
-        self._unlike = same_thing(library.counts("wrong"), thing, kit.vocabulary)
+        self._unlike = synonyms(library.counts("wrong"), thing, kit.vocabulary)
         self._alike = (
-            same_thing(library.counts("label"), thing, kit.vocabulary) if self._unlike else []
+            synonyms(library.counts("label"), thing, kit.vocabulary) if self._unlike else []
         )
 
     def rejects(self, box: Box) -> bool:

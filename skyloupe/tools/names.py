@@ -18,27 +18,32 @@ def spelt_alike(labels: Iterable[str], thing: Target) -> list[str]:
     return []
 
 
-def same_thing(labels: Iterable[str], thing: Target, vocabulary: Vocabulary) -> list[str]:
-    """The labels that are its name, or else another of the vocabulary's names for it."""
+def synonyms(labels: Iterable[str], thing: Target, vocabulary: Vocabulary) -> list[str]:
+    """The labels that are its name, or another of the vocabulary's names for it."""
     labels, entry = [*labels], vocabulary.entry(thing.name)
-    same = spelt_alike(labels, thing)
-    return same or [one for one in labels if entry and vocabulary.entry(plain(one)) == entry]
+    others = (one for one in labels if entry and vocabulary.entry(plain(one)) == entry)
+    return [*dict.fromkeys([*spelt_alike(labels, thing), *others])]
+
+
+def same_thing(labels: Iterable[str], thing: Target, vocabulary: Vocabulary) -> list[str]:
+    """Its very name if that is there, as its user may tell a jet from an airliner."""
+    return spelt_alike(labels := [*labels], thing) or synonyms(labels, thing, vocabulary)
 
 
 def covering(labels: Iterable[str], thing: Target, vocabulary: Vocabulary) -> list[str]:
-    """Those, or else the labels that are its sorts: "small vehicle" and "large vehicle".
+    """A detector's classes that make up a thing: the same thing; or its sorts, such as "small
+    vehicle" and "large vehicle"; or what is loosely called by its name, as a ship is a boat.
 
     One sort alone does not make up a thing: a detector of buses cannot count vehicles.
     """
     labels, name = [*labels], vocabulary.entry(thing.name) or thing.name
     wanted = {name, *(sort for sort in vocabulary.sorts(name) if vocabulary.metres(sort))}
-
-    def is_sort(words: str) -> bool:
-        endings = (words.split(" ", n)[-1] for n in range(words.count(" ") + 1))
-        return bool(wanted & {vocabulary.entry(words), *(e for e in endings if e == name)})
-
-    sorts = [label for label in labels if is_sort(plain(label))]
-    return same_thing(labels, thing, vocabulary) or (sorts if sorts[1:] else [])
+    entries = {label: vocabulary.entry(plain(label)) for label in labels}
+    sorts = [one for one in labels if entries[one] in wanted or plain(one).endswith(f" {name}")]
+    loose = [
+        one for one, entry in entries.items() if entry and name in vocabulary.things[entry].loosely
+    ]
+    return same_thing(labels, thing, vocabulary) or (sorts if sorts[1:] else loose)
 
 
 @lru_cache(2**16)

@@ -17,6 +17,7 @@ _MIN_THINGS = 10
 
 class Thing(BaseModel, extra="forbid"):
     also: list[str] = []
+    loosely: list[str] = []
     overlaps: list[str] = []
     metres: tuple[PositiveFloat, PositiveFloat] | None = None
     ground: bool = False

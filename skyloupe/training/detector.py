@@ -29,6 +29,7 @@ from skyloupe.training.sheets import Opener, Sheet, cut_sheets, held_out
 MIN_BOXES, MAX_CLASSES = 3, 200
 MOST_STEPS = 1900
 _MOST_SECONDS = 520  # a slow or busy machine takes fewer steps
+_READING_SECONDS = 40  # of those; reading that takes longer is not made up for
 _LARGEST_PX, _SMALLEST_PX = 40, 14  # a usual object is shown at most so large, and at least so
 _ZOOMS, _JITTER = (1, 0.75, 0.55), 1.3
 _ZOOM_AT, _MISTAKES_AT, _THRESHOLD_AT = 0.3, 0.55, 0.8  # shares of the training
@@ -69,6 +70,7 @@ def train_detector(
         groups = set()
     oriented = np.mean([one.oriented for one in boxed]) > 0.3
     steps = steps or min(round(250 + 95 * sqrt(len(boxed))), MOST_STEPS)
+    started = max(started, time.monotonic() - _READING_SECONDS)
     trainer = _Trainer(len(classes), bool(oriented), device, steps, started)
 
     def split() -> tuple[list[Sheet], list[Sheet]]:
@@ -98,7 +100,7 @@ def train_detector(
         kind="detector",
         base=BACKBONE,
         classes=classes,
-        examples=len(boxed),
+        examples=sum(sheet.own.sum() for sheet in sheets),
         accuracy=accuracy,
         zoom=top * zoom,
         gsd=usual_gsd,
@@ -218,10 +220,10 @@ def _relative_scales(
 ) -> tuple[Numbers, float | None]:
     """The zoom that brings each image to their usual resolution, and that resolution."""
     known = [ground_scale(image.image) or image.gsd or gsd for image in images]
-    if not all(known):
+    if 2 * sum(map(bool, known)) <= len(known):
         return np.ones(len(images)), None
-    usual = float(np.median(scales := np.array(known, float)))
-    return (scales / usual).clip(0.25, 4), usual
+    usual = float(np.median([*filter(None, known)]))
+    return (np.array([scale or usual for scale in known]) / usual).clip(0.25, 4), usual
 
 
 def _sizes(image: LabelledImage) -> Numbers:

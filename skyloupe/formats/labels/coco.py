@@ -1,9 +1,12 @@
 """COCO: boxes, polygons or captions."""
 
+from contextlib import suppress
+from math import radians
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+import numpy as np
+from pydantic import AliasPath, BaseModel, Field
 
 from skyloupe.formats.labels.finder import Finder
 from skyloupe.formats.labels.records import Label, LabelledImage, blaming, clean_text
@@ -27,9 +30,11 @@ class _Annotation(BaseModel, coerce_numbers_to_str=True):
     image_id: str
     category_id: str | None = None
     bbox: list[float] | None = None
-    segmentation: list[list[float]] | dict[str, Any] | None = None
+    segmentation: list[list[float]] | list[float] | dict[str, Any] | None = None
     caption: str | None = None
     iscrowd: bool | None = False
+    rotation: float = Field(0, validation_alias=AliasPath("attributes", "rotation"))
+    """CVAT's, in degrees."""
 
 
 class _Coco(BaseModel):
@@ -62,9 +67,13 @@ def _label(note: _Annotation, names: dict[str, str], place: str) -> Label:
     if (name := names.get(note.category_id or "")) is None:
         raise ValueError(f"no category has the id {note.category_id}")
     rings = note.segmentation if isinstance(note.segmentation, list) and not note.iscrowd else []
-    if len(points := [number for ring in rings for number in ring]) >= 6:
-        return Label.of_outline(name, points, place)
+    if len(points := np.hstack([[], *rings])) >= 6:
+        with suppress(ValueError):  # some tools fill it with zeros
+            return Label.of_outline(name, points, place)
     if len(note.bbox or []) != 4 or not note.bbox:
         raise ValueError("it needs a polygon, or a bbox of x, y, width and height")
     x, y, width, height = note.bbox
-    return Label.of_box(name, (x, y, x + width, y + height), place, bool(note.iscrowd))
+    box = x, y, x + width, y + height
+    if note.rotation:
+        return Label.of_turned_box(name, box, radians(note.rotation), place)
+    return Label.of_box(name, box, place, bool(note.iscrowd))

@@ -1,21 +1,25 @@
 """Finding the image that a label names, in the folder layouts that labelling tools write."""
 
+import os
 from collections import defaultdict
 from pathlib import Path, PureWindowsPath
 
 IMAGE_SUFFIXES = frozenset(".jpg .jpeg .png .tif .tiff .webp .jp2 .bmp .ntf .vrt".split())
+_SPLITS = "train", "val", "valid", "test"
+_HIDDEN = ".", "__MACOSX"
 LABEL_FOLDERS = frozenset("labels labeltxt annotations annotation label ann".split())
 MASK_FOLDERS = frozenset("masks mask gt segmentationclass segmentationobject".split())
 
 
 def files_in(root: Path) -> list[Path]:
-    """Every file under a folder, less those that systems hide."""
-    return [
-        path
-        for path in sorted(root.rglob("*"))
-        if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(root).parts)
-        and path.is_file()
-    ]
+    """Every file under a folder and its links, less those that systems hide."""
+    files, visited = [], set()
+    for folder, inner, names in os.walk(root, followlinks=True):
+        visited.add(Path(folder).resolve())
+        shown = (name for name in inner if not name.startswith(_HIDDEN))
+        inner[:] = [name for name in shown if Path(folder, name).resolve() not in visited]
+        files += [Path(folder, name) for name in names if not name.startswith(_HIDDEN)]
+    return sorted(filter(Path.is_file, files))
 
 
 def is_image(path: Path) -> bool:
@@ -49,9 +53,14 @@ class Finder:
         written = Path(PureWindowsPath(str(name).strip()).as_posix())
         if not self._given and (beside := near.parent / written).is_file():
             return beside
+        folder = written.parent
+        is_local = folder.name in _SPLITS or (folder.name and (near.parent / folder).is_dir())
         stem = written.stem if is_image(written) else written.name
         found = self._stems().get(stem.lower(), [])
         found = [one for one in found if one.name.lower() == written.name.lower()] or found
+        if is_local and not self._given:  # val/1.jpg is no stand-in for a missing train/1.jpg
+            flat = {self.root.name, "images"} - {*_SPLITS}
+            found = [one for one in found if one.parent.name in (folder.name, *flat)]
         if not found:
             raise ValueError(f"there is no image {name} in {self.root}")
         # Of train/1.jpg and val/1.jpg, the one whose folders are those of the labels.

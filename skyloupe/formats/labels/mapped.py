@@ -11,7 +11,15 @@ from skyloupe.formats.labels.records import Label, LabelledImage, blaming
 from skyloupe.imagery.georeference import Georeference
 from skyloupe.imagery.source import Source
 
-_NAME_FIELDS = "label", r"class_?(name)?", "category", "type", "species", "name"
+_NAME_FIELDS = (
+    r"(label|class|category)_?name",
+    "label",
+    "class",
+    "category",
+    "type",
+    "species",
+    "name",
+)
 
 
 def read_mapped(source: Path, finder: Finder, label: str | None) -> list[LabelledImage]:

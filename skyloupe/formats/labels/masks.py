@@ -25,14 +25,17 @@ def read_mask(path: Path, finder: Finder, names: ClassNames) -> LabelledImage:
             raise ValueError("JPEG blurs a mask's values; save it as PNG or TIFF")
         values, by_colour = _values(path)
         image = LabelledImage(finder.named(mask_stem(path), path), size=values.shape[::-1])
-        known = _legend([*names.near(path).values()], by_colour)
+        known = _legend(names.near(path), by_colour)
         present, numbers = np.unique(values, return_inverse=True)
         for at, (value, window) in enumerate(
             zip(present.tolist(), ndimage.find_objects(numbers + 1), strict=True)
         ):
-            if not value or (value == _VOID and len(known) > 1 and value not in known):
+            if not value or (
+                value == _VOID and (len(known) > 1 or present[2:].size) and value not in known
+            ):
                 continue
-            only = next(iter(known.values())) if len(known) == 1 else names.label
+            is_plain = len(known) == np.count_nonzero(present) == 1
+            only = next(iter(known.values())) if is_plain else names.label
             if not (name := known.get(value, only)):
                 shown = f"colour #{value:06x}" if by_colour else f"value {value}"
                 raise ValueError(
@@ -65,14 +68,19 @@ def _values(path: Path) -> tuple[np.ndarray, bool]:
     return np.tensordot(np.array([2**16, 2**8, 1], np.int32), values, 1), True
 
 
-def _legend(lines: list[str], by_colour: bool) -> dict[int, str]:
+def _legend(lines: dict[int, str], by_colour: bool) -> dict[int, str]:
     """From lines such as `ship`, or CVAT's `ship:0,0,255::`. 0 is the background."""
-    first = 0 if lines and _BACKGROUND.fullmatch(lines[0]) else 1
+    shift = 0 in lines and not _BACKGROUND.fullmatch(lines[0])
     legend = {}
-    for number, line in enumerate(lines, first):
+    for number, line in lines.items():
         name, _, rest = line.partition(":")
-        if by_colour and (colour := re.match(r"(\d+),(\d+),(\d+)", rest)):
-            number = int.from_bytes(bytes(map(int, colour.groups())))
-        if number:
-            legend[number] = name
-    return legend
+        colour = (
+            bytes(map(int, found.groups()))
+            if (found := re.match(r"(\d+),(\d+),(\d+)", rest))
+            else b""
+        )
+        if not by_colour:
+            legend[number + shift] = name
+        if colour and (by_colour or len({*colour}) == 1):
+            legend[int.from_bytes(colour) if by_colour else colour[0]] = name
+    return {value: name for value, name in legend.items() if value}

@@ -2,8 +2,9 @@
 
 import re
 from functools import lru_cache
-from math import cos, sin
+from math import radians
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,7 +14,14 @@ from skyloupe.formats.labels.finder import Finder
 from skyloupe.formats.labels.records import Label, LabelledImage, blaming, read_text
 from skyloupe.imagery.raster import viewed_size
 
-_NAME_FILES = "classes.txt", "obj.names", "classes.names", "_darknet.labels", "labelmap.txt"
+_NAME_FILES = (
+    "classes.txt",
+    "obj.names",
+    "classes.names",
+    "_darknet.labels",
+    "labelmap.txt",
+    "_classes.csv",
+)
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
 _ROUNDING = 1.05  # YOLO's fractions may pass the edge a little
 
@@ -21,11 +29,11 @@ _ROUNDING = 1.05  # YOLO's fractions may pass the edge a little
 class ClassNames:
     """The names of numbered classes, from data.yaml or classes.txt in a folder or above it."""
 
-    def __init__(self, label: str | None) -> None:
-        self.label, self._cached = label, lru_cache(None)(_names_near)
+    def __init__(self, label: str | None, given: dict[int, str]) -> None:
+        self.label, self._given, self._cached = label, given, lru_cache(None)(_names_near)
 
     def near(self, path: Path) -> dict[int, str]:
-        return self._cached(path.absolute().parent)
+        return self._given or self._cached(path.absolute().parent)
 
     def of(self, number: int, path: Path) -> str:
         if name := self.near(path).get(number) or self.label:
@@ -52,7 +60,7 @@ def read_lines(path: Path, finder: Finder, names: ClassNames) -> LabelledImage:
                 image.gsd = (float(value) or None) if _NUMBER.fullmatch(value.strip()) else None
             elif not cells or key == "imagesource" or key.startswith(("#", "acquisition")):
                 continue
-            elif cells[8:] and not _NUMBER.fullmatch(cells[8]):
+            elif cells[8:] and (not _NUMBER.fullmatch(cells[8]) or float(cells[1]) > _ROUNDING):
                 words = cells[8:-1] if cells[9:] and cells[-1].isdecimal() else cells[8:]
                 image.labels.append(Label.of_outline(" ".join(words), cells[:8], place))
             else:
@@ -65,7 +73,10 @@ def _yolo(
     cells: list[str], size: tuple[int, int], names: ClassNames, path: Path, place: str
 ) -> Label:
     kind, *values = map(float, cells)
-    values = values[: len(values) // 2 * 2]  # a detector's output ends in its score
+    is_tracked = len(values) == 6 and values[5] >= 1 and values[5].is_integer()
+    has_keypoints = values[6:] and len(values) % 3 == 1 and {*values[6::3]} <= {0, 1, 2}
+    # A detector's output ends in its score.
+    values = values[: 4 if is_tracked or has_keypoints else len(values) // 2 * 2]
     if len(values) < 4 or not kind.is_integer():
         raise ValueError("it is neither YOLO (class x y width height) nor DOTA (8 numbers, a name)")
     if max(values) > _ROUNDING:
@@ -80,7 +91,7 @@ def read_voc(path: Path, finder: Finder) -> LabelledImage:
     with blaming(path):
         root = ElementTree.parse(path).getroot()
         if root.tag != "annotation":
-            raise ValueError("it is not a Pascal VOC annotation")
+            raise ValueError("it is not a Pascal VOC annotation; export it as VOC or COCO")
         # Files are often renamed in pairs, which leaves the name inside out of date.
         name = path.stem if finder.has(path.stem) else root.findtext("filename") or path.stem
         width, height = (float(root.findtext(f"size/{side}") or 0) for side in ("width", "height"))
@@ -93,30 +104,61 @@ def read_voc(path: Path, finder: Finder) -> LabelledImage:
 
 
 def _voc(entry: ElementTree.Element, place: str) -> Label:
-    name = entry.findtext("name") or ""
+    def numbers(parent: str, tags: str) -> list[float]:
+        return [float(entry.findtext(f"{parent}/{tag}") or "nan") for tag in tags.split()]
+
     if entry.find("robndbox") is None:
-        edges = [
-            entry.findtext(f"bndbox/{edge}") or "nan" for edge in "xmin ymin xmax ymax".split()
-        ]
-        return Label.of_box(name, edges, place)
-    parts = "cx cy w h angle".split()  # roLabelImg's
-    x, y, width, height, angle = (float(entry.findtext(f"robndbox/{n}") or "nan") for n in parts)
-    axes = np.array([[cos(angle), sin(angle)], [-sin(angle), cos(angle)]]) * [[width], [height]]
-    corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) @ axes / 2 + (x, y)
-    return Label.of_outline(name, corners, place)
+        box = numbers("bndbox", "xmin ymin xmax ymax")
+        angle = radians(float(entry.findtext("attributes/attribute[name='rotation']/value") or 0))
+    else:  # roLabelImg's
+        x, y, width, height, angle = numbers("robndbox", "cx cy w h angle")
+        box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+    return Label.of_turned_box(entry.findtext("name") or "", box, angle, place)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """An Ultralytics data.yaml."""
+    try:
+        config = yaml.safe_load(read_text(path))
+    except yaml.YAMLError as error:
+        raise ValueError(f"{path} is not valid YAML: {error}") from None
+    return config if isinstance(config, dict) else {}
+
+
+def names_in(config: dict[str, Any]) -> dict[int, str]:
+    names = config.get("names")
+    pairs = (
+        enumerate(names)
+        if isinstance(names, list)
+        else names.items()
+        if isinstance(names, dict)
+        else ()
+    )
+    return {int(number): str(name) for number, name in pairs if isinstance(name, str | int)}
 
 
 def _names_near(folder: Path) -> dict[int, str]:
     for above in (folder, *folder.parents[:2]):
-        for path in sorted(above.glob("*.y*ml")):
-            try:
-                names = yaml.safe_load(read_text(path))
-            except yaml.YAMLError as error:
-                raise ValueError(f"{path} is not valid YAML: {error}") from None
-            if isinstance(names := isinstance(names, dict) and names.get("names"), dict | list):
-                pairs = names.items() if isinstance(names, dict) else enumerate(names)
-                return {int(n): str(name) for n, name in pairs if isinstance(name, str | int)}
+        found = {
+            path: names
+            for path in sorted(above.glob("*.y*ml"))
+            if (names := names_in(read_config(path)))
+        }
+        if len({str(names) for names in found.values()}) > 1:
+            raise ValueError(
+                "{} and {} name the classes differently; give the one meant".format(*found)
+            )
+        if found:
+            return next(iter(found.values()))
         for path in filter(Path.is_file, map(above.joinpath, _NAME_FILES)):
-            lines = (line.strip() for line in read_text(path).splitlines())
-            return dict(enumerate(line for line in lines if line and not line.startswith("#")))
+            lines = [line.strip() for line in read_text(path).splitlines()]
+            lines = [
+                line for line in lines if line and not line.lower().startswith(("#", "pixel value"))
+            ]
+            numbered = [re.fullmatch(r"(\d+)[\s,:;]+(\D.*)", line) for line in lines]
+            return (
+                {int(m[1]): m[2] for m in numbered if m}
+                if all(numbered)
+                else dict(enumerate(lines))
+            )
     return {}

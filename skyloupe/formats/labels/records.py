@@ -42,6 +42,13 @@ class Label:
         return cls(clean_text(text), "label", corners, False, crowd, place)
 
     @classmethod
+    def of_turned_box(cls, text: object, box: ArrayLike, radians: float, place: str) -> Self:
+        """A box turned clockwise about its centre."""
+        corners = np.array(cls.of_box(text, box, place).corners)
+        centre, (cos, sin) = corners.mean(0), _finite([np.cos(radians), np.sin(radians)])
+        return cls.of_outline(text, (corners - centre) @ [[cos, sin], [-sin, cos]] + centre, place)
+
+    @classmethod
     def of_outline(cls, text: object, points: ArrayLike, place: str) -> Self:
         hull = shapely.multipoints(_finite(points).reshape(-1, 2)).convex_hull
         if not hull.area:

@@ -24,9 +24,15 @@ Row = dict[str, Any]
 _IMAGE_COLUMNS = "image", "filename", "file", "filepath", "imagepath", "imagename", "path"
 _TEXT_COLUMNS: dict[str, Kind] = {
     "caption": "caption", "captions": "caption", "text": "caption", "description": "caption",
-    "label": "label", "class": "label", "category": "label",
+    "label": "label", "class": "label", "category": "label", "labelname": "label",
+    "classname": "label",
 }  # fmt: skip
-_BOX_COLUMNS = ("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2")
+_SIZE_COLUMNS = (
+    ("x", "y", "width", "height"),
+    ("x", "y", "w", "h"),
+    ("bboxx", "bboxy", "bboxwidth", "bboxheight"),
+)
+_EDGE_COLUMNS = ("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2")
 _DELIMITERS = ",;\t|"
 
 
@@ -36,21 +42,38 @@ def read_table(path: Path, finder: Finder) -> list[LabelledImage]:
     for line, row in rows:
         with blaming(f"{path}, line {line}") as place:
             name = next(filter(None, map(row.get, _IMAGE_COLUMNS)), None)
-            box = next(
-                ([row[n] for n in names] for names in _BOX_COLUMNS if {*names} <= {*row}), None
-            )
+            box = _box(row)
             columns = sorted(_TEXT_COLUMNS, key=lambda n: bool(box) and _TEXT_COLUMNS[n] != "label")
             column = next((n for n in columns if n in row), "caption")
             if not name or (texts := row.get(column)) in (None, "", []):
                 raise ValueError(f"it needs both an image and a {column}")
             labels = [
-                Label.of_box(text, [str(n) for n in box], place)
+                Label.of_box(text, box, place)
                 if box
                 else Label(clean_text(text), _TEXT_COLUMNS[column], place=place)
                 for text in (texts if isinstance(texts, list) else [texts])
             ]
             images.append(LabelledImage(finder.named(name, path), labels))
+            if {"xmin", "width", "height"} <= {*row}:  # beside xmin, these are the image's
+                images[-1].size = _number(row["width"]), _number(row["height"])
     return images
+
+
+def _box(row: Row) -> list[float]:
+    for names in _EDGE_COLUMNS:
+        if {*names} <= {*row}:
+            return [_number(row[name]) for name in names]
+    for names in _SIZE_COLUMNS:
+        if {*names} <= {*row}:
+            x, y, width, height = (_number(row[name]) for name in names)
+            return [x, y, x + width, y + height]
+    if {*row} & {"bbox", "box", "boxes", "objects"} or str(row.get("label")).startswith("[{"):
+        raise ValueError("give boxes as the columns xmin, ymin, xmax and ymax, or export as COCO")
+    return []
+
+
+def _number(cell: object) -> float:
+    return float(str(cell).replace(",", "."))
 
 
 def _json_rows(path: Path) -> Iterator[tuple[int, Row]]:

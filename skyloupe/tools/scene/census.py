@@ -17,7 +17,7 @@ from skyloupe.tools.detection.sectors import SECTOR_PIXELS, by_sectors
 from skyloupe.tools.detection.sliding import distinct, remembering, slide
 from skyloupe.tools.detection.trained import detect_trained
 from skyloupe.tools.library_lookup import Match
-from skyloupe.tools.names import spelt_alike
+from skyloupe.tools.names import covering, spelt_alike
 from skyloupe.tools.places import region_box
 from skyloupe.tools.retrieval import query_for
 from skyloupe.tools.scene.selection import MEASURED_WORDS
@@ -147,14 +147,7 @@ class CensusTaker:
             return []
         if detector.labels is None:
             return [kind.phrase]
-        vocabulary = self._kit.vocabulary
-        names = {
-            label: vocabulary.entry(label.lower()) or label.lower() for label in detector.labels
-        }
-        same = [label for label, name in names.items() if name == kind.name]
-        return same or [
-            label for label, name in names.items() if name in vocabulary.sorts(kind.name)
-        ]
+        return covering(detector.labels, kind, self._kit.vocabulary)
 
     def _area(self, areas: Sequence[Area]) -> Box:
         raster, bounds = self._raster, self._raster.bounds
