@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path, PureWindowsPath
 
 IMAGE_SUFFIXES = frozenset(".jpg .jpeg .png .tif .tiff .webp .jp2 .bmp .ntf .vrt".split())
-_SPLITS = "train", "val", "valid", "test"
+_SPLITS = {"train", "val", "valid", "test"}
 _HIDDEN = ".", "__MACOSX"
 LABEL_FOLDERS = frozenset("labels labeltxt annotations annotation label ann".split())
 MASK_FOLDERS = frozenset("masks mask gt segmentationclass segmentationobject".split())
@@ -53,14 +53,18 @@ class Finder:
         written = Path(PureWindowsPath(str(name).strip()).as_posix())
         if not self._given and (beside := near.parent / written).is_file():
             return beside
-        folder = written.parent
-        is_local = folder.name in _SPLITS or (folder.name and (near.parent / folder).is_dir())
         stem = written.stem if is_image(written) else written.name
         found = self._stems().get(stem.lower(), [])
         found = [one for one in found if one.name.lower() == written.name.lower()] or found
-        if is_local and not self._given:  # val/1.jpg is no stand-in for a missing train/1.jpg
-            flat = {self.root.name, "images"} - {*_SPLITS}
-            found = [one for one in found if one.parent.name in (folder.name, *flat)]
+        # val/1.jpg is no stand-in for a missing train/1.jpg.
+        if folder := written.parent.name:
+            is_here = not self._given and (near.parent / written.parent).is_dir()
+            found = [
+                one
+                for one in found
+                if one.parent.name == folder
+                or not (is_here or {folder, one.parent.name} <= _SPLITS)
+            ]
         if not found:
             raise ValueError(f"there is no image {name} in {self.root}")
         # Of train/1.jpg and val/1.jpg, the one whose folders are those of the labels.

@@ -27,7 +27,7 @@ from skyloupe.formats.labels.tables import read_table
 from skyloupe.imagery.raster import viewed_size
 
 _ROWS = re.compile(rb"imagesource|gsd|([-\d.,]+\s+){4}")
-_BOX_HEADER = re.compile(rb"\A.*\b(x_?min|x1|bbox)", re.IGNORECASE)
+_BOX_HEADER = re.compile(rb"\A.*\b(x_?min|x1|bbox|x\W+y\b)", re.IGNORECASE)
 _LAYOUT = re.compile(r"(jpeg)?images?|imgs?|(train(ing)?|val(id(ation)?)?|test)\d*", re.IGNORECASE)
 _MAPS = ".geojson", ".gpkg", ".shp", ".zip"
 _TABLES = ".csv", ".tsv", ".jsonl", ".ndjson"

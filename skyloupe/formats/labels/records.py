@@ -1,5 +1,6 @@
 """What every format of labels is read into."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -81,7 +82,7 @@ class LabelledImage:
 
 
 def clean_text(text: object) -> str:
-    cleaned = " ".join(str(text).replace("_", " ").casefold().split())
+    cleaned = " ".join(re.sub(r"[_\0-\x1f]", " ", str(text)).casefold().split())
     if not cleaned or len(cleaned) > MAX_TEXT_CHARS:
         raise ValueError(f"a label or caption must have 1 to {MAX_TEXT_CHARS:,} characters")
     return cleaned

@@ -67,7 +67,9 @@ def _box(row: Row) -> list[float]:
         if {*names} <= {*row}:
             x, y, width, height = (_number(row[name]) for name in names)
             return [x, y, x + width, y + height]
-    if {*row} & {"bbox", "box", "boxes", "objects"} or str(row.get("label")).startswith("[{"):
+    if {*row} & {"bbox", "box", "boxes", "objects", "xmin", "ymin"} or str(
+        row.get("label")
+    ).startswith("[{"):
         raise ValueError("give boxes as the columns xmin, ymin, xmax and ymax, or export as COCO")
     return []
 
