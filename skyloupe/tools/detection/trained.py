@@ -23,7 +23,8 @@ _TILE_PX, _MARGIN_PX = 1300, 40  # as the network sees them
 _CHEAP_ZOOM = 0.5  # up to here a picture is small enough to be looked at from two sides
 _MOST_ZOOM = 6
 _PROBES, _PROBE_PX = 6, 192
-_CLEARLY_MORE = 1.4  # times the evidence at the trained zoom
+_QUICK_PIXELS = 2.5e6  # a second
+_MORE, _CLEARLY_MORE = 1.05, 1.4  # times the evidence at the trained zoom
 _USUAL_SIZES, _FEW = (0.7, 1.6), 3  # times the trained size; objects
 _WORTH_KEEPING = 0.2  # a chance; weaker than `FOUND`, so that a count can give its range
 _STEEPNESS = 2.5  # the focal loss leaves scores nearer the threshold than the odds are
@@ -83,19 +84,22 @@ class _Sweep:
         first = self.everywhere(trained)
         own = self._evidence(first)
         size = self._usual_size(first)
-        gains, is_lost = {trained: _CLEARLY_MORE}, own < _FEW
-        for zoom in (trained / 2, trained / 4) if is_lost or size > _USUAL_SIZES[1] else ():
-            gains[zoom] = self._evidence(self.everywhere(zoom)) / (own + 0.5)
-        # Enlarging all of it would take long, so only its most promising places are tried.
-        larger = (2 * trained, 3.5 * trained) if is_lost or size < _USUAL_SIZES[0] else ()
-        for zoom in (z for z in larger if z <= _MOST_ZOOM):
-            probes = self._probes(first, _PROBE_PX / zoom)
-            before = first.where(
-                np.array([any(p.holds(c) for p in probes) for c in first.corners.mean(1)], bool)
-            )
-            gains[zoom] = self._evidence(self._within(probes, zoom)) / (
-                self._evidence(before) + 0.5
-            )
+        is_lost, gains = own < _FEW, {trained: 1.0}
+        smaller = (1 / 2, 1 / 4) if is_lost or size > _USUAL_SIZES[1] else ()
+        larger = (2, 3.5) if is_lost or size < _USUAL_SIZES[0] else ()
+        for zoom in (trained * step for step in (*smaller, *larger)):
+            if zoom > _MOST_ZOOM:
+                break
+            # Objects of an unusual size are a reason to change; with none, look-alikes may be all.
+            bar, before = _CLEARLY_MORE if is_lost else _MORE, first
+            if zoom < trained or self._area.area * zoom**2 <= _QUICK_PIXELS:
+                found = self.everywhere(zoom)
+            else:  # only the most promising places
+                probes = self._probes(first, _PROBE_PX / zoom)
+                inside = [any(p.holds(centre) for p in probes) for centre in first.corners.mean(1)]
+                bar, before = _CLEARLY_MORE, first.where(np.array(inside, bool))
+                found = self._within(probes, zoom)
+            gains[zoom] = self._evidence(found) / (self._evidence(before) + 0.5) / bar
         return max(gains, key=gains.__getitem__)
 
     def _evidence(self, found: "Detections") -> float:
