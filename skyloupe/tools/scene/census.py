@@ -25,6 +25,7 @@ from skyloupe.tools.toolkit import Toolkit
 from skyloupe.tools.trained import trained_for
 
 _VISIBLE_PX, _CLEAR_PX = 8, 10
+_LIKE_SIZED = 1.7  # times as long, or as short, as the box pointed at
 _CENSUSES = TypeAdapter(dict[str, Census])
 
 
@@ -88,6 +89,8 @@ class CensusTaker:
         kit, index = self._kit, self._kit.index(self._image)
         query = query_for(kit, index, kind, match if search.source == "examples" else None)
         lengths = usual_lengths_px(kit, self._image, kind)
+        if pointed:
+            lengths = pointed[0].longer_side / _LIKE_SIZED, pointed[0].longer_side * _LIKE_SIZED
 
         def outline(area: Box, seeds: list[Box], tiles: float = inf) -> Census:
             return detect(index, kit.segmenter, query, area, seeds, lengths, tiles)
