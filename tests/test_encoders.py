@@ -22,7 +22,8 @@ def pictures(scene):
 
 
 def load(**settings):
-    return Encoder.load(Settings.load(**settings))
+    loaded = Settings.load(**settings)
+    return Encoder.load(loaded, loaded.models_dir)
 
 
 def pooled(encoder, pictures):

@@ -27,7 +27,7 @@ from skyloupe.training.batches import Batch, Cropper, Place
 from skyloupe.training.sheets import Opener, Sheet, cut_sheets, held_out
 
 MIN_BOXES, MAX_CLASSES = 3, 200
-MOST_STEPS = 1900
+MOST_STEPS = 4000
 _MOST_SECONDS = 520  # a slow or busy machine takes fewer steps
 _READING_SECONDS = 40  # of those; reading that takes longer is not made up for
 _LARGEST_PX, _SMALLEST_PX = 40, 14  # a usual object is shown at most so large, and at least so
@@ -69,7 +69,7 @@ def train_detector(
     if sum(sheet.own.sum() for sheet in sheets if sheet.group in groups) < _LEAST_HELD_OUT:
         groups = set()
     oriented = np.mean([one.oriented for one in boxed]) > 0.3
-    steps = steps or min(round(250 + 95 * sqrt(len(boxed))), MOST_STEPS)
+    steps = steps or min(round(250 + 200 * sqrt(len(boxed))), MOST_STEPS)
     started = max(started, time.monotonic() - _READING_SECONDS)
     trainer = _Trainer(len(classes), bool(oriented), device, steps, started)
 

@@ -9,7 +9,7 @@ import numpy as np
 from skyloupe.core.findings import Census, Finding
 from skyloupe.core.geometry import Box
 from skyloupe.core.progress import report
-from skyloupe.core.rectangles import separate, sizes
+from skyloupe.core.rectangles import matched, separate, sizes
 from skyloupe.imagery.raster import Raster
 from skyloupe.stores.objects import ObjectStore
 from skyloupe.stores.trained import TrainedModel
@@ -25,6 +25,7 @@ _MOST_ZOOM = 6
 _PROBES, _PROBE_PX = 6, 192
 _QUICK_PIXELS = 2.5e6  # a second
 _MORE, _CLEARLY_MORE = 1.05, 1.4  # times the evidence at the trained zoom
+_LOSS = 2  # an object that a larger zoom loses counts so much more against it
 _USUAL_SIZES, _FEW = (0.7, 1.6), 3  # times the trained size; objects
 _WORTH_KEEPING = 0.2  # a chance; weaker than `FOUND`, so that a count can give its range
 _STEEPNESS = 2.5  # the focal loss leaves scores nearer the threshold than the odds are
@@ -99,13 +100,25 @@ class _Sweep:
                 inside = [any(p.holds(centre) for p in probes) for centre in first.corners.mean(1)]
                 bar, before = _CLEARLY_MORE, first.where(np.array(inside, bool))
                 found = self._within(probes, zoom)
-            gains[zoom] = self._evidence(found) / (self._evidence(before) + 0.5) / bar
+            rival = self._evidence(before) + 0.5
+            if zoom > trained:
+                # Enlarged ground is full of look-alikes, but the right zoom keeps what was seen.
+                rival += _LOSS * self._lost(before, found) + 0.5 * (zoom / trained - 1)
+            gains[zoom] = self._evidence(found) / rival / bar
         return max(gains, key=gains.__getitem__)
 
     def _evidence(self, found: "Detections") -> float:
         """About how many sure objects there are."""
         threshold = self._model.threshold
         return float(((found.scores - threshold) / (0.6 * (1 - threshold))).clip(0, 1).sum())
+
+    def _lost(self, before: "Detections", after: "Detections") -> float:
+        """The evidence of the objects that are not found again as the same class."""
+        kinds = ((before.where(before.classes == k), after.classes == k) for k in {*before.classes})
+        return sum(
+            self._evidence(old.where(~matched(old.corners.mean(1), after.corners[same])))
+            for old, same in kinds
+        )
 
     def _usual_size(self, found: "Detections") -> float:
         sure = found.corners[found.scores >= self._model.threshold]
