@@ -10,11 +10,13 @@ import hypothesis
 import numpy as np
 import pytest
 import rasterio
+from PIL import Image
 
 from skyloupe import Agent
 from skyloupe.core.geometry import Box
 from skyloupe.imagery import sample
 from skyloupe.imagery.raster import Raster
+from tests.objects import HARBOUR, PLANES, UTM, as_detected
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60)
 hypothesis.settings.load_profile("quick")
@@ -42,6 +44,23 @@ def scene(tmp_path_factory):
 def airfield(scene):
     """Bands x rows x columns of the part of the scene that has the airplane."""
     return Raster(scene).read(Box(400, 400, 1072, 848), (672, 448)).transpose(2, 0, 1)
+
+
+@pytest.fixture(scope="session")
+def apron(scene):
+    ground = Image.new("RGB", (896, 672), "#85868a")
+    for plane in PLANES:
+        sample._stamp(ground, plane)
+    ground.save(path := scene.with_name("apron.png"))
+    return path
+
+
+@pytest.fixture
+def harbour(agent, write_raster):
+    """An image whose boats and pier are already detected."""
+    pixels = np.random.default_rng(0).integers(1, 255, (3, 1000, 1000), np.uint8)
+    as_detected(agent, path := write_raster(pixels, "harbour.tif", **UTM), HARBOUR)
+    return path
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,16 @@
 """Made-up detections, for the tests of what is done with them."""
 
+from dataclasses import replace
+
 import numpy as np
 from rasterio.transform import from_origin
 
-from skyloupe.core.findings import Finding, Shape
+from skyloupe.core.findings import Census, Finding, Shape
 from skyloupe.core.geometry import Box
+from skyloupe.core.plan import Plan, Target
 from skyloupe.imagery.colour import COLOURS
+from skyloupe.imagery.sample import FEATURES
+from skyloupe.tools.scene.census import CensusTaker
 
 UTM = {"crs": "EPSG:32631", "transform": from_origin(500_000, 300_000, 0.5, 0.5)}
 
@@ -33,3 +38,18 @@ HARBOUR = {
         thing(100, 900, 24, 8, 0, "blue"),
     ],
 }
+PLANES = [
+    replace(FEATURES["airplane"], centre=(x, y), size=(side, side + 8), degrees=degrees)
+    for x, y, side, degrees in [
+        (130, 140, 80, 20), (448, 130, 80, 200), (700, 224, 110, 75), (224, 448, 84, 300),
+        (520, 500, 76, 130), (780, 540, 80, 0),
+    ]
+]  # fmt: skip
+
+
+def as_detected(agent, image, objects):
+    """Store them as a detector would have, so that questions about them run no model."""
+    agent.toolkit.open(image)
+    taker = CensusTaker(agent.toolkit, str(image), Plan(intent="count"))
+    for name, findings in objects.items():
+        taker.keep(Target(name=name), Census(findings=findings, area=taker.area))

@@ -4,7 +4,7 @@ import asyncio
 import importlib
 import json
 import re
-import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -159,9 +159,8 @@ def test_leaving_a_stream_stops_the_work(agent, write_raster):
     for event in agent.stream(image, "Where is the airplane?"):
         if event.done:
             break
-    for thread in threading.enumerate():
-        if thread.name == "skyloupe-question":
-            thread.join()
+    while len(agent.jobs):
+        time.sleep(0.05)
     assert agent.toolkit.encoder.passes - before < 20
 
 

@@ -1,6 +1,5 @@
 """Detection end to end, with the real models, on drawn scenes."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,29 +12,11 @@ from skyloupe import Box
 from skyloupe.core.errors import InputError
 from skyloupe.core.findings import Census, Finding
 from skyloupe.core.plan import Target
-from skyloupe.imagery import sample
 from skyloupe.imagery.raster import Raster
-from skyloupe.imagery.sample import FEATURES
 from skyloupe.tools.detection import sectors
 from skyloupe.tools.detection.sliding import distinct, remembering, slide
 from skyloupe.tools.patchify import overlapping_tiles
-
-PLANES = [
-    replace(FEATURES["airplane"], centre=(x, y), size=(side, side + 8), degrees=degrees)
-    for x, y, side, degrees in [
-        (130, 140, 80, 20), (448, 130, 80, 200), (700, 224, 110, 75), (224, 448, 84, 300),
-        (520, 500, 76, 130), (780, 540, 80, 0),
-    ]
-]  # fmt: skip
-
-
-@pytest.fixture(scope="module")
-def apron(tmp_path_factory):
-    ground = Image.new("RGB", (896, 672), "#85868a")
-    for plane in PLANES:
-        sample._stamp(ground, plane)
-    ground.save(path := tmp_path_factory.mktemp("apron") / "apron.png")
-    return path
+from tests.objects import PLANES
 
 
 def test_each_object_is_counted_once_and_further_questions_cost_no_pass(agent, agent_with, apron):

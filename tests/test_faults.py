@@ -10,6 +10,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -235,7 +236,9 @@ def test_ctrl_c_stops_cleanly_and_the_work_resumes(agent, scene, write_raster, t
     stored = agent.toolkit.index(path).path
     empty = stored.stat().st_size
     command = [sys.executable, "-m", "skyloupe", "index", path]
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    # A shell's background job ignores Ctrl-C, and so would its children.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed)
     while stored.stat().st_size == empty and process.poll() is None:
         time.sleep(0.05)
     process.send_signal(signal.SIGINT)

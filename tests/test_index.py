@@ -12,6 +12,7 @@ from skyloupe.core.errors import StoreError
 from skyloupe.core.geometry import Box
 from skyloupe.core.progress import listening
 from skyloupe.core.settings import Settings
+from skyloupe.imagery.source import Source
 from skyloupe.stores.cache import Cache
 from skyloupe.stores.images import StoredImage
 from skyloupe.stores.index import ImageIndex
@@ -29,7 +30,7 @@ def image(write_raster, airfield):
 def open_index(agent, tmp_path):
     def open_(path, encoder=agent.toolkit.encoder, **settings):
         settings = Settings(home=tmp_path / "home", **settings)
-        stored = StoredImage(path, settings, Cache(settings))
+        stored = StoredImage(Source(path), settings, Cache(settings))
         return ImageIndex(stored.raster, encoder, [TILES], stored.hold)
 
     return open_

@@ -1,34 +1,46 @@
 """`Agent`: ask questions of images, index them, and teach it examples."""
 
 import asyncio
-import threading
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import aclosing, suppress
 from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
-from typing import Any, Self, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
-import langsmith
-
+from skyloupe.agent.diagnosis import with_earlier_work
+from skyloupe.agent.jobs import Jobs
+from skyloupe.agent.runner import Runner
 from skyloupe.agent.teacher import Teacher
 from skyloupe.core.answer import Answer
-from skyloupe.core.errors import InputError
+from skyloupe.core.conversation import Turn
+from skyloupe.core.errors import ImageError, InputError
 from skyloupe.core.progress import Listener, Progress
 from skyloupe.core.scene import Scene
 from skyloupe.core.settings import Settings
+from skyloupe.core.trace import Trace
+from skyloupe.formats.areas import as_drawn
 from skyloupe.formats.exports import export
-from skyloupe.graphs.graph import build_graph
-from skyloupe.graphs.state import Question, Result
-from skyloupe.imagery.drawing import draw_answer, draw_overview, save_picture
+from skyloupe.graphs.state import Question
+from skyloupe.imagery.drawing import (
+    as_small_jpeg,
+    draw_answer,
+    draw_overview,
+    draw_small,
+    save_picture,
+)
+from skyloupe.imagery.fence import is_url
+from skyloupe.imagery.folder import image_names
 from skyloupe.imagery.info import ImageInfo
 from skyloupe.imagery.raster import Raster
 from skyloupe.tools.patchify import paper_patches
 from skyloupe.tools.pointing import MORE_LIKE_THIS
 from skyloupe.tools.toolkit import Toolkit
 
+if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool
+
 Choices = Sequence[str] | None
-Areas = str | Path | None
+Areas = str | Path | Sequence[Sequence[float]] | None
 Like = str | Path | Sequence[float] | None
 
 
@@ -36,6 +48,7 @@ class Options(TypedDict, total=False):
     within: Areas
     each: bool
     like: Like
+    thread: str | None
 
 
 class Agent(Teacher):
@@ -47,7 +60,8 @@ class Agent(Teacher):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(Toolkit(Settings.load(**settings)))
-        self.graph = build_graph(self.toolkit)
+        self.run, self.jobs = Runner(self.toolkit), Jobs()
+        self.graph = self.run.graph
 
     def ask(
         self,
@@ -58,16 +72,21 @@ class Agent(Teacher):
         within: Areas = None,
         each: bool = False,
         like: Like = None,
+        thread: str | None = None,
         on_progress: Listener | None = None,
     ) -> Answer:
-        """`within` limits the question to the polygons in a file; `each` adds a row for each.
-        `like`, a box or a picture's file, shows the thing; with no question, all are found."""
+        """`within` limits the question to the polygons in a file, or to one with these corners in
+        pixels; `each` adds a row for each polygon.
+        `like`, a box or a picture's file, shows the thing; with no question, all are found.
+        Questions in one `thread` are kept, and each may refer to the one before."""
         asked = Question(image=str(image), question=question, choices=choices, each=each)
+        asked["within"] = _written(within)
         if like is not None:
             written = str(like) if isinstance(like, str | Path) else ",".join(map(str, like))
             asked["like"], asked["question"] = written, question or MORE_LIKE_THIS
-            self.toolkit.inputs.add(Path(written).expanduser().absolute())
-        return self._invoke(asked, within, on_progress)["answer"]
+            if isinstance(like, str | Path):
+                self.toolkit.inputs.add(Path(like).expanduser().absolute())
+        return self.run(asked, thread, on_progress)["answer"]
 
     def scene(
         self,
@@ -82,7 +101,54 @@ class Agent(Teacher):
             raise InputError("Only the method 'skyloupe' gives a scene graph by itself.")
         names = [things] if isinstance(things, str) else list(things)
         asked = Question(image=str(image), question="What is in this image?", things=names)
-        return self._invoke(asked, within, on_progress)["scene"]
+        asked["within"] = _written(within)
+        return self.run(asked, None, on_progress)["scene"]
+
+    def ask_again(self, thread: str, turn: Turn) -> Turn:
+        """Answer a turn afresh, as after a `mark`. The new turn takes its place in the thread."""
+        if not turn.focus or turn.focus.image != self.toolkit.open(turn.image).fingerprint:
+            raise InputError("That question cannot be asked again: its image has changed.")
+        focus = turn.focus.model_dump_json()
+        asked = Question(image=turn.image, question=turn.question, focus=focus, again=turn.run)
+        return Turn.model_validate_json(self.run(asked, thread)["turn"])
+
+    def history(self, thread: str) -> list[Turn]:
+        """A thread's questions and answers, in order."""
+        return self.run.threads.turns(thread)
+
+    def forget(self, thread: str) -> None:
+        self.run.threads.delete(thread)
+
+    def images(self) -> list[str]:
+        """The names of the images in the setting `folder`."""
+        if not (fence := self.toolkit.images.fence):
+            raise InputError("Set `folder` to list the images in it.")
+        return image_names(fence)
+
+    def tools(self, steps: bool = False, pictures: bool = False) -> "list[BaseTool]":
+        """LangChain tools for the images in `folder`. `steps` adds the graph's single steps, and
+        `pictures` is for a model that takes pictures in a tool's result."""
+        from skyloupe.agent.toolbelt import langchain_tools
+
+        return langchain_tools(self, steps, pictures)
+
+    def trace(self, run: Answer | str = "last") -> Trace:
+        """The record of an answer's run, or of a run by its number."""
+        traces, fence = self.toolkit.traces, self.toolkit.images.fence
+        trace = traces.find(run if isinstance(run, str) else run.trace or "")
+        if fence and not (fence.allows_urls if is_url(trace.image) else fence.holds(trace.image)):
+            raise InputError("That run was on an image outside `folder`.")
+        return with_earlier_work(trace, traces)
+
+    def explain(self, run: Answer | str = "last") -> str:
+        """A trace as one page of HTML, with its heat maps and crops."""
+        from skyloupe.agent.trace_page import trace_page
+
+        trace, raster = self.trace(run), None
+        with suppress(ImageError):
+            if (opened := self.toolkit.open(trace.image)).fingerprint == trace.fingerprint:
+                raster = opened.viewed
+        return trace_page(trace, raster)
 
     def export(self, image: str | Path, result: Answer | Scene, path: str | Path) -> None:
         """Write .geojson, .gpkg, .csv, .coco.json or .json, going by the file's name."""
@@ -101,33 +167,32 @@ class Agent(Teacher):
         self, image: str | Path, question: str, choices: Choices = None, **options: Unpack[Options]
     ) -> Iterator[Progress | Answer]:
         """Progress events as the work goes on, and last the answer. Leaving early stops it."""
-        run = _Run(partial(self.ask, image, question, choices, **options))
+        job = self.jobs.start(partial(self.ask, image, question, choices, **options))
         try:
-            while not isinstance(event := run.next(), Answer):
-                yield event
-            yield event
+            yield from job.events()
+            yield job.future.result()
         finally:
-            run.stop()
+            job.stop()
 
     async def astream(
         self, image: str | Path, question: str, choices: Choices = None, **options: Unpack[Options]
     ) -> AsyncIterator[Progress | Answer]:
         """`stream`, without blocking the event loop."""
-        run = _Run(partial(self.ask, image, question, choices, **options))
+        job = self.jobs.start(partial(self.ask, image, question, choices, **options))
         try:
-            while not isinstance(event := await asyncio.to_thread(run.next), Answer):
-                yield event
-            yield event
+            async with aclosing(job.aevents()) as events:
+                async for event in events:
+                    yield event
+            yield job.future.result()
         finally:
-            run.stop()
+            job.stop()
 
     async def aask(
         self, image: str | Path, question: str, choices: Choices = None, **options: Unpack[Options]
     ) -> Answer:
         """`ask`, without blocking the event loop. Cancelling it stops the work."""
-        *_, answer = [event async for event in self.astream(image, question, choices, **options)]
-        assert isinstance(answer, Answer)
-        return answer
+        work = partial(self.ask, image, question, choices, **options)
+        return await self.jobs.start(work).result()
 
     def index(self, image: str | Path, full: bool = False) -> Path:
         """Encode an image ahead of its questions, and return the index file.
@@ -153,7 +218,13 @@ class Agent(Teacher):
         picture = draw_answer(self._source_of(answer, image), question, answer)
         save_picture(picture, Path(path).expanduser(), [*self.toolkit.inputs])
 
+    def small_picture(self, image: str | Path, answer: Answer, first: int = 0) -> bytes:
+        """The evidence as a JPEG that suits a chat, with a few crops from `first` on."""
+        return as_small_jpeg(draw_small(self._source_of(answer, image), answer.evidence, first))
+
     def close(self) -> None:
+        self.jobs.stop()
+        self.run.close()
         self.toolkit.close()
 
     def _source_of(self, result: Answer | Scene, image: str | Path) -> Raster:
@@ -166,13 +237,6 @@ class Agent(Teacher):
             )
         self.toolkit.inputs.update(opened.viewed.inputs)
         return opened.viewed
-
-    def _invoke(self, asked: Question, within: Areas, on_progress: Listener | None) -> Result:
-        asked["within"] = None if within is None else str(within)
-        # A LANGSMITH_TRACING meant for another program would upload the question and its answer.
-        with langsmith.tracing_context(enabled=False):
-            result = self.graph.invoke(asked, {"configurable": {"on_progress": on_progress}})
-        return cast(Result, result)
 
     def __enter__(self) -> Self:
         return self
@@ -187,30 +251,7 @@ class Agent(Teacher):
         await asyncio.to_thread(self.close)
 
 
-class _Run:
-    """One question on a thread of its own, which stops at its next progress event if told to."""
-
-    def __init__(self, ask: Callable[..., Answer]) -> None:
-        self._events: SimpleQueue[Progress | Answer | BaseException] = SimpleQueue()
-        self._stopped = threading.Event()
-
-        def work() -> None:
-            try:
-                self._events.put(ask(on_progress=self._hear))
-            except BaseException as error:
-                self._events.put(error)
-
-        threading.Thread(target=work, name="skyloupe-question").start()
-
-    def next(self) -> Progress | Answer:
-        if isinstance(event := self._events.get(), BaseException):
-            raise event
-        return event
-
-    def stop(self) -> None:
-        self._stopped.set()
-
-    def _hear(self, event: Progress) -> None:
-        if self._stopped.is_set():
-            raise CancelledError
-        self._events.put(event)
+def _written(within: Areas) -> str | None:
+    if isinstance(within, str | Path):
+        return str(within)
+    return None if within is None else as_drawn(within) if len(within) else ""

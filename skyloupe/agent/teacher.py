@@ -54,8 +54,9 @@ class Teacher:
         with blaming("The name"):
             return self.toolkit.library.remove(name)
 
-    def mark(self, image: Source, box: str | Sequence[float], label: str, right: bool) -> None:
-        """Say that a box of an image does, or does not, show a thing. The next answer heeds it."""
+    def mark(self, image: Source, box: str | Sequence[float], label: str, right: bool) -> str:
+        """Say that a box of an image does, or does not, show a thing. The next answer heeds it.
+        Given the id that this returns, `remove_examples` undoes it."""
         opened = self.toolkit.open(image)
         with blaming("The label"):
             label = clean_text(label)
@@ -68,6 +69,7 @@ class Teacher:
         jpeg, name = as_jpeg(example_pixels(opened.raster, mark.box)), Path(opened.raster.name).name
         example = Example("label" if right else "wrong", mark.label, name, jpeg, mark)
         self.toolkit.library.add([example], self.toolkit.encoder)
+        return example.id
 
     def train_detector(
         self,

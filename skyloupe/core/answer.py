@@ -57,6 +57,7 @@ class Answer(BaseModel):
     reasoning: str | None = Field(None, description="The model's steps, when they were asked for.")
     rows: list[Row] | None = Field(None, description="With `each`: one for each polygon.")
     provenance: Provenance | None = None
+    trace: str | None = Field(None, description="`skyloupe trace` takes this, and explains it.")
 
     def doubt(self, *notes: str) -> None:
         """Mark the answer `unsure`, for these reasons."""

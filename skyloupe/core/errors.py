@@ -1,5 +1,8 @@
 """Failures that a user can act on. Each message is one line that names the cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class SkyloupeError(Exception):
     """Base of every error that Skyloupe raises on purpose."""
@@ -13,6 +16,18 @@ class ImageError(SkyloupeError):
     """An image cannot be read."""
 
 
+class MissingError(ImageError):
+    """There is no such image."""
+
+
+class ForbiddenError(ImageError):
+    """An image is outside the folder that callers are kept to."""
+
+
+class BusyError(SkyloupeError):
+    """Too many questions are under way to take another."""
+
+
 class ModelError(SkyloupeError):
     """A model cannot be loaded."""
 
@@ -23,6 +38,15 @@ class ServerError(SkyloupeError):
 
 class StoreError(SkyloupeError):
     """Stored data cannot be opened or written."""
+
+
+@contextmanager
+def needing_extra(name: str) -> Iterator[None]:
+    """About the imports of an optional feature."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(f"This needs {error.name}: install skyloupe[{name}].") from None
 
 
 def one_line(error: object, limit: int = 300) -> str:

@@ -17,6 +17,11 @@ ABSENT = 0.45
 Line = tuple[tuple[float, float], tuple[float, float]]
 
 
+def weak(confidence: float) -> str:
+    """Why a place with this confidence is dropped, if it is."""
+    return "" if confidence >= FOUND else f"scored under {FOUND}"
+
+
 class Shape(BaseModel):
     """What an object's own pixels show."""
 

@@ -5,19 +5,20 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from skyloupe.core.findings import Finding
 from skyloupe.core.geometry import Box
 from skyloupe.core.regions import Region
 
 Intent = Literal[
     "locate", "presence", "count", "relation", "measure", "compare", "colour", "inventory",
-    "describe",
+    "neighbours", "describe",
 ]  # fmt: skip
 Relation = Literal["near", "inside", "towards", "from"]
 Measure = Literal["length", "width", "area", "distance"]
 Aggregate = Literal["total", "average", "median"]
 
 
-class Span(BaseModel, frozen=True):
+class Span(BaseModel, frozen=True, ser_json_inf_nan="strings"):
     """The values that words such as "over 20 m" allow: in metres, pixels, or a plain number."""
 
     words: str
@@ -53,6 +54,16 @@ class Like(BaseModel, frozen=True):
     digest: str = ""
 
 
+class Pin(Finding):
+    """The very object that an earlier answer picked out."""
+
+    is_outlined: bool = False
+    """By a detector, so that its shape is good enough to measure."""
+
+    def __hash__(self) -> int:
+        return hash(self.box)
+
+
 class Target(BaseModel, frozen=True):
     """A thing to find."""
 
@@ -66,6 +77,7 @@ class Target(BaseModel, frozen=True):
     sizes: tuple[Size, ...] = ()
     rank: Rank | None = None
     like: Like | None = None
+    pin: Pin | None = None
 
     def within(self, region: Region | None) -> "Target":
         return self.model_copy(update={"region": region})
@@ -124,9 +136,34 @@ class Plan(BaseModel):
     quantity: Span | None = None
     """For `presence`: how many there must be."""
     comparison: Comparison | None = None
+    direction: Region | None = None
+    """For `neighbours`: the side on which they are to be."""
     choices: list[str] = []
     unchecked: list[str] = []
     """Conditions in the question that the fields above cannot express."""
+
+    @property
+    def words(self) -> str:
+        """Such as "count | white boat, over 20 m, in the left | near the pier"."""
+        things = [
+            ", ".join(
+                [
+                    f"{thing.title} at {[*thing.pin.box.rounded()]}" if thing.pin else thing.title,
+                    *(size.words for size in thing.sizes),
+                    *([f"in the {thing.region.words}"] if thing.region else []),
+                ]
+            )
+            for thing in self.targets
+        ]
+        asks = (
+            self.intent,
+            self.aggregate,
+            self.measure,
+            self.quantity.words if self.quantity else "",
+        )
+        joined = (" and " if self.needs_all else " or ").join(things)
+        parts = " ".join(filter(None, asks)), joined, *(anchor.words for anchor in self.anchors)
+        return " | ".join(filter(None, parts))
 
     @property
     def reference(self) -> Target | None:
@@ -159,7 +196,7 @@ class Plan(BaseModel):
         return bool(
             self.quantity
             or any(
-                thing.sizes or thing.rank or thing.like or "not" in thing.attributes
+                thing.sizes or thing.rank or thing.like or thing.pin or "not" in thing.attributes
                 for thing in self.sought
             )
             or any(anchor.gap or anchor.negated for anchor in self.anchors)
@@ -169,7 +206,7 @@ class Plan(BaseModel):
     def needs_objects(self) -> bool:
         """Whether it takes the scene graph, rather than the best place for each thing."""
         return (
-            self.intent in ("count", "compare", "inventory")
+            self.intent in ("count", "compare", "inventory", "neighbours")
             or self.measure in ("length", "width", "area")
             or self.has_exact_conditions
         )

@@ -19,9 +19,23 @@ class Progress(BaseModel):
     node: str | None = None
     """The graph node that is running."""
 
+    @property
+    def words(self) -> str:
+        share = f": {(self.done or 0) / self.total:.0%}" if self.total else ""
+        left = f", about {self.seconds_left:.0f} s left" if self.seconds_left else ""
+        return self.message + share + left
+
+
+_WAIT_SECONDS = 0.25
 
 Listener = Callable[[Progress], None]
 _listener: ContextVar[Listener | None] = ContextVar("skyloupe_progress", default=None)
+
+
+def wait_until(is_over: Callable[[float], object], message: str = "Waiting its turn") -> None:
+    """`is_over` waits for up to so many seconds. The wait is reported, and so can be stopped."""
+    while not is_over(_WAIT_SECONDS):
+        report(message)
 
 
 def report(message: str, done: int | None = None, total: int | None = None) -> None:
@@ -31,8 +45,16 @@ def report(message: str, done: int | None = None, total: int | None = None) -> N
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
-    """Send the block's progress to `listener`. An exception that it raises stops the work."""
-    token = _listener.set(_estimating(listener))
+    """Send the block's progress to `listener`, and then to whoever was listening already.
+    An exception that either raises stops the work."""
+    outer = _listener.get()
+
+    def hear(event: Progress) -> None:
+        listener(event)
+        if outer:
+            outer(event)
+
+    token = _listener.set(_estimating(hear))
     try:
         yield
     finally:

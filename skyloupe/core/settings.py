@@ -34,6 +34,8 @@ class Settings(BaseModel):
 
     home: Path | None = None
     method: Method = "skyloupe"
+    folder: Path | None = None
+    allow_urls: bool = False
 
     encoder: str = "google/siglip2-base-patch16-224"
     checkpoint: str | None = None
@@ -67,6 +69,10 @@ class Settings(BaseModel):
     proxy: Proxy | None = None
     patching: Patching = "cascade"
 
+    trace_mb: float = Field(100, ge=0, allow_inf_nan=False)
+    otlp_url: str | None = Field(None, pattern=_URL)
+    langsmith: bool = False
+
     @classmethod
     def load(cls, **given: Any) -> Self:
         """Gather the settings from all three sources. A keyword that is None is not given."""
@@ -88,7 +94,7 @@ class Settings(BaseModel):
             name = "".join(f" '{part}'" for part in problem["loc"][:1])
             raise InputError(f"Bad setting{name}: {reason}.") from None
 
-    @field_validator("home", "vocabulary", "library")
+    @field_validator("home", "folder", "vocabulary", "library")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().absolute()
@@ -110,19 +116,27 @@ class Settings(BaseModel):
         return self
 
     @property
+    def data_dir(self) -> Path:
+        """Holds what cannot be made again: the library, trained models and conversations."""
+        return self.home or platformdirs.user_data_path("skyloupe")
+
+    @property
     def library_dir(self) -> Path:
-        """Holds what cannot be made again."""
-        return self.library or (self.home or platformdirs.user_data_path("skyloupe")) / "library"
+        return self.library or self.data_dir / "library"
 
     @property
     def trained_dir(self) -> Path:
-        """Holds the models that were trained, which cannot be made again either."""
-        return (self.home or platformdirs.user_data_path("skyloupe")) / "models"
+        return self.data_dir / "models"
 
     @property
     def cache_dir(self) -> Path:
         """Holds what can be made again: what is known of images, and converted models."""
         return self.home / "cache" if self.home else platformdirs.user_cache_path("skyloupe")
+
+    @property
+    def secrets(self) -> list[str]:
+        """To be kept out of whatever is recorded."""
+        return [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
 
     @property
     def models_dir(self) -> Path:

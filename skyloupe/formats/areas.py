@@ -1,14 +1,40 @@
 """The polygons that a question is limited to, each with an id that its user knows it by."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import shapely
 
 from skyloupe.core.areas import Area
 from skyloupe.core.errors import InputError, one_line
 from skyloupe.formats.features import read_features, split_layer
 from skyloupe.imagery.raster import Raster
+
+MAX_DRAWN_CORNERS = 1000
+
+
+def as_drawn(corners: Sequence[Sequence[float]]) -> str:
+    """A polygon in pixels as a viewer shows them, written so that it can stand for a file."""
+    points = np.array([corner for corner in corners if len(corner) == 2], float)
+    if not (3 <= len(points) == len(corners) <= MAX_DRAWN_CORNERS and (abs(points) < 1e9).all()):
+        raise InputError(f"An area must have 3 to {MAX_DRAWN_CORNERS} corners, each as x, y.")
+    return str(shapely.Polygon(points).wkt)
+
+
+def is_drawn(source: str) -> bool:
+    return source.startswith("POLYGON ((")
+
+
+def drawn_area(source: str, raster: Raster) -> Area:
+    """Only what is in the image counts, as a hand overshoots its edge."""
+    whole = shapely.make_valid(shapely.from_wkt(source), method="structure", keep_collapsed=False)
+    pixels = (whole & shapely.box(*raster.viewed)).buffer(0)
+    if not pixels.area:
+        raise InputError("The area that was drawn holds none of the image.")
+    scale = np.divide(raster.bounds[2:], raster.viewed[2:])
+    return Area(1, shapely.Polygon(), shapely.transform(pixels, lambda points: points * scale))
 
 
 def read_areas(source: str, raster: Raster) -> list[Area]:

@@ -1,6 +1,7 @@
 """The nodes of the scene graph's branch."""
 
 from skyloupe.core.findings import Census
+from skyloupe.core.plan import Target
 from skyloupe.core.scene import Scene
 from skyloupe.graphs.state import State
 from skyloupe.tools import aerorag
@@ -8,7 +9,8 @@ from skyloupe.tools.scene.census import CensusTaker
 from skyloupe.tools.scene.graph import build_scene
 from skyloupe.tools.scene.inventory import take_inventory
 from skyloupe.tools.scene.learned import add_learned_relations
-from skyloupe.tools.scene.selection import limited
+from skyloupe.tools.scene.neighbours import find_neighbours
+from skyloupe.tools.scene.selection import Selector, limited
 from skyloupe.tools.toolkit import Toolkit
 from skyloupe.tools.trained import trained_for
 
@@ -28,14 +30,25 @@ def needs_objects(state: State, kit: Toolkit) -> bool:
 
 def scene_graph(state: State, kit: Toolkit) -> State:
     plan, image, within = state["plan"], state["image"], state["within"]
-    taker = CensusTaker(kit, image, plan, kit.areas(image, within))
+    taker = CensusTaker(kit, image, plan, kit.areas(image, within), state["run"])
     found = zip(state["searches"], state["matches"], strict=True)
-    censuses = taker.take(dict(zip(state["hunt"].sought, found, strict=True)))
+    censuses = taker.take(
+        dict(zip(state["hunt"].sought, found, strict=True)), state.get("looked_up", [])
+    )
     update = State(censuses=[*censuses.values()])
     if plan.intent == "inventory" or kit.settings.method == "aerorag":
         update["scene"] = _scene(
             state, kit, taker, {taker.kind(t).phrase: c for t, c in censuses.items()}
         )
+    elif plan.intent == "neighbours":
+        thing = plan.targets[0]
+        chosen = Selector(kit.raster(image), plan, censuses).select(kit.polygon(image, within))
+        counted = [*(state["earlier"].counted if state["earlier"] else [])]
+        counted += [] if thing.pin else [thing.name]
+        known = {name: taker.of(Target(name=name)) for name in counted}
+        known = {name: census for name, census in known.items() if census.searched}
+        for centre in chosen[thing].found[:1]:
+            update["neighbours"] = find_neighbours(kit, image, centre, plan.direction, known)
     return update
 
 

@@ -1,7 +1,9 @@
 """The picture of an answer: the overview with numbered boxes, and a crop of each."""
 
+import io
 import textwrap
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
@@ -15,8 +17,12 @@ from skyloupe.imagery.raster import Raster
 
 _OVERVIEW_PX, _CROP_PX, _GAP_PX, _LINE_PX = 1100, 264, 14, 27
 _MAX_CROPS, _EXAMPLE_PX, _WRONG = 8, 160, "#ff6b6b"
+_SMALL_OVERVIEW_PX, _SMALL_CROP_PX, _SMALL_CROPS, _VIEW_PX = 624, 198, 3, 896
 _MIN_MARK_PX = 14  # a box is drawn at least this large, so that it can be seen
 _PAPER, _INK, _FAINT, _MARK, _TRUTH = "#14181d", "#f2f4f7", "#9aa5b1", "#ffd60a", "#30e070"
+_font = cache(ImageFont.load_default)
+
+Corners = list[tuple[float, float]] | None
 
 
 def check_picture_path(path: Path, inputs: Iterable[Path]) -> None:
@@ -31,8 +37,8 @@ def save_picture(picture: Image.Image, path: Path, inputs: Iterable[Path]) -> No
         picture.save(draft)
 
 
-def draw_overview(raster: Raster) -> Image.Image:
-    return Image.fromarray(raster.view(raster.bounds, _OVERVIEW_PX))
+def draw_overview(raster: Raster, side: int = _OVERVIEW_PX) -> Image.Image:
+    return Image.fromarray(raster.view(raster.bounds, side))
 
 
 def draw_examples(examples: Sequence[tuple[str, bytes, bool]]) -> Image.Image:
@@ -48,6 +54,19 @@ def draw_examples(examples: Sequence[tuple[str, bytes, bool]]) -> Image.Image:
     return page
 
 
+def draw_view(raster: Raster, box: Box) -> Image.Image:
+    """For an assistant to look at. A small box is enlarged, but not into mere blur."""
+    side = min(_VIEW_PX, max(box.longer_side, min(4 * box.longer_side, _VIEW_PX / 2)))
+    return Image.fromarray(raster.view(box, int(side)))
+
+
+def draw_crop(raster: Raster, box: Box, side: int, corners: Corners = None) -> Image.Image:
+    shown = box.square(max(1.5 * box.longer_side, 96), raster.bounds)
+    picture = Image.fromarray(raster.view(shown, side))
+    _trace(picture, shown, corners or box.corners, thin=side < _CROP_PX)
+    return picture
+
+
 def draw_answer(
     raster: Raster, question: str, answer: Answer, truths: Sequence[Box] = ()
 ) -> Image.Image:
@@ -55,32 +74,53 @@ def draw_answer(
     overview = draw_overview(raster)
     for truth in truths:
         _mark(overview, raster.bounds, truth, colour=_TRUTH)
-    for number, evidence in reversed([*enumerate(answer.evidence, 1)]):
-        if len(answer.evidence) > _MAX_CROPS:  # numbers and thick boxes would hide a crowd
-            _trace(overview, raster.bounds, evidence)
-        else:
-            _mark(overview, raster.bounds, evidence.box, str(number))
-    crops = [_crop(raster, n, e) for n, e in enumerate(answer.evidence[:_MAX_CROPS], 1)]
-
-    step = _CROP_PX + _GAP_PX
-    rows = max((overview.height + _GAP_PX) // step, 2)
-    columns = -(-len(crops) // rows)
-    width = max(overview.width + columns * step, 640) + 2 * _GAP_PX
+    sheet = _with_evidence(overview, raster, answer.evidence, range(_MAX_CROPS), _CROP_PX)
+    width = max(sheet.width, 640) + 2 * _GAP_PX
     lines = [
         (line, colour)
         for text, colour in ((question, _FAINT), (answer.text, _INK))
         for line in textwrap.wrap(text, width // 11)
     ]
     top = len(lines) * _LINE_PX + 2 * _GAP_PX
-    height = max(overview.height + _GAP_PX, min(len(crops), rows) * step)
-    page = Image.new("RGB", (width, top + height), _PAPER)
-    pen, font = ImageDraw.Draw(page), ImageFont.load_default(20)
+    page = Image.new("RGB", (width, top + sheet.height + _GAP_PX), _PAPER)
+    pen = ImageDraw.Draw(page)
     for row, (line, colour) in enumerate(lines):
-        pen.text((_GAP_PX, _GAP_PX + row * _LINE_PX), line, colour, font)
-    page.paste(overview, (_GAP_PX, top))
-    for n, crop in enumerate(crops):
-        page.paste(crop, (overview.width + 2 * _GAP_PX + n // rows * step, top + n % rows * step))
+        pen.text((_GAP_PX, _GAP_PX + row * _LINE_PX), line, colour, _font(20))
+    page.paste(sheet, (_GAP_PX, top))
     return page
+
+
+def draw_small(raster: Raster, evidence: Sequence[Evidence], first: int = 0) -> Image.Image:
+    """For a chat: all the evidence on the overview, and a few crops from `first` on."""
+    overview, shown = draw_overview(raster, _SMALL_OVERVIEW_PX), range(first, first + _SMALL_CROPS)
+    return _with_evidence(overview, raster, evidence, shown, _SMALL_CROP_PX)
+
+
+def as_small_jpeg(picture: Image.Image) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=78)
+    return file.getvalue()
+
+
+def _with_evidence(
+    overview: Image.Image, raster: Raster, evidence: Sequence[Evidence], shown: range, side: int
+) -> Image.Image:
+    for number, one in reversed([*enumerate(evidence, 1)]):
+        if len(evidence) > _MAX_CROPS:  # numbers and thick boxes would hide a crowd
+            _trace(overview, raster.bounds, one.corners or one.box.corners, thin=side < _CROP_PX)
+        else:
+            _mark(overview, raster.bounds, one.box, str(number))
+    cropped, step = evidence[shown.start : shown.stop], side + _GAP_PX
+    rows = max((overview.height + _GAP_PX) // step, 2)
+    height = max(overview.height, min(len(cropped), rows) * step - _GAP_PX)
+    sheet = Image.new("RGB", (overview.width + -(-len(cropped) // rows) * step, height), _PAPER)
+    sheet.paste(overview)
+    for n, one in enumerate(cropped):
+        crop = draw_crop(raster, one.box, side, one.corners)
+        label = textwrap.shorten(one.label, side // 11, placeholder="...")
+        _tag(crop, (0, 0), f"{shown[n] + 1}  {label}  {one.score:.2f}", _MARK)
+        sheet.paste(crop, (overview.width + _GAP_PX + n // rows * step, n % rows * step))
+    return sheet
 
 
 def _mark(picture: Image.Image, shown: Box, box: Box, label: str = "", colour: str = _MARK) -> None:
@@ -95,25 +135,15 @@ def _mark(picture: Image.Image, shown: Box, box: Box, label: str = "", colour: s
         _tag(picture, (max(at.x1, 0), at.y1 - 20 if at.y1 >= 20 else at.y2), label, colour)
 
 
-def _trace(picture: Image.Image, shown: Box, evidence: Evidence) -> None:
-    corners = evidence.corners or evidence.box.corners
-    points = [(x * picture.width, y * picture.height) for x, y in map(shown.fraction_at, corners)]
+def _trace(picture: Image.Image, shown: Box, corners: Corners, thin: bool) -> None:
+    fractions = map(shown.fraction_at, corners or [])
+    points = [(x * picture.width, y * picture.height) for x, y in fractions]
     pen = ImageDraw.Draw(picture)
-    for colour, width in (("black", 4), (_MARK, 2)):
+    for colour, width in (("black", 4 - thin), (_MARK, 2 - thin)):
         pen.line([*points, points[0]], colour, width)
 
 
-def _crop(raster: Raster, number: int, evidence: Evidence) -> Image.Image:
-    box = evidence.box
-    shown = box.square(max(1.5 * box.longer_side, 96), raster.bounds)
-    picture = Image.fromarray(raster.view(shown, _CROP_PX))
-    _trace(picture, shown, evidence)
-    label = textwrap.shorten(evidence.label, 24, placeholder="...")
-    _tag(picture, (0, 0), f"{number}  {label}  {evidence.score:.2f}", _MARK)
-    return picture
-
-
 def _tag(picture: Image.Image, corner: tuple[float, float], text: str, colour: str) -> None:
-    pen, font, (x, y) = ImageDraw.Draw(picture), ImageFont.load_default(15), corner
+    pen, font, (x, y) = ImageDraw.Draw(picture), _font(15), corner
     pen.rectangle((x, y, x + font.getlength(text) + 8, y + 19), colour)
     pen.text((x + 4, y), text, "black", font)

@@ -9,8 +9,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from skyloupe.core.errors import ImageError, one_line
+from skyloupe.core.errors import ImageError, MissingError, one_line
+from skyloupe.imagery.fence import Fence, is_url
 
+IMAGE_SUFFIXES = frozenset(
+    ".jpg .jpeg .png .tif .tiff .webp .jp2 .j2k .bmp .gif .ntf .nitf .img .vrt".split()
+)
 _SIDECAR = re.compile(r"(\.\w+)?(\.(ovr|msk|aux|xml))+|\.(prj|rpb|wld|tab|\w{2,4}w)|_rpc\.txt")
 _USUAL_SIDECARS = ".ovr", ".ovr.ovr", ".msk", ".msk.ovr", ".aux", ".aux.xml", ".prj", ".wld"
 _LISTED = 1024  # GDAL gives up listing a folder of over 1,000 files, and tries the usual names
@@ -33,6 +37,8 @@ class File:
     path: Path | None = None
     sidecars: tuple["File", ...] = ()
     gdal_options: dict[str, Any] = field(default_factory=dict, compare=False)
+    fence: Fence | None = field(default=None, compare=False)
+    """What it may lead to."""
 
     @property
     def gdal_name(self) -> str:
@@ -54,29 +60,42 @@ class File:
         return ImageError(f"Cannot read {self.name}: {one_line(cause).rstrip('.')}.")
 
 
-def address_of(image: str | Path) -> str:
+def address_of(image: str | Path, fence: Fence | None = None) -> str:
     """A URL, or else an absolute path, which GDAL cannot take for a connection string."""
     if url := re.match(r"(https?):/+(.*)", str(image), re.IGNORECASE):  # Path drops a slash
         return f"{url[1].lower()}://{url[2].partition('#')[0]}"
-    return str(Path(image).expanduser().absolute())
+    path = os.path.expanduser(image)  # noqa: PTH111, as Path's raises on an unknown user
+    return str(Path(fence.folder if fence else "", path).absolute())
 
 
-def locate(image: str | Path) -> File:
+def public_name(image: str | Path) -> str:
+    """Without a URL's password and query."""
     address = address_of(image)
-    if address.startswith("http"):
+    return re.sub(r"//[^/]*@", "//", address).partition("?")[0] if is_url(address) else str(image)
+
+
+def locate(image: str | Path, fence: Fence | None = None) -> File:
+    address = address_of(image, fence)
+    if fence:
+        fence.check(address, public_name(image))
+    if is_url(address):
         return _remote(address)
     path = Path(address)
     try:
         if any("\ud800" <= letter <= "\udfff" for letter in address):
             raise OSError(0, "its name is not UTF-8, which GDAL needs; rename it")
         if not path.is_file():
-            raise OSError(0, "it is a folder" if path.is_dir() else "there is no such file")
+            cause = "it is a folder" if path.is_dir() else "there is no such file"
+            raise MissingError(f"Cannot read {image}: {cause}.")
         if not (size := path.stat().st_size):
             raise OSError(0, "the file is empty")
         sidecars = tuple(
             File(str(one), one.name, one.stat().st_size, stamp(one), one) for one in _sidecars(path)
         )
-        return File(address, str(image), size, stamp(path), path, sidecars)
+        if fence:
+            for sidecar in sidecars:
+                fence.check(sidecar.address, f"{sidecar.name} beside {image}")
+        return File(address, str(image), size, stamp(path), path, sidecars, fence=fence)
     except OSError as error:
         raise ImageError(f"Cannot read {image}: {error.strerror}.") from None
 
@@ -106,7 +125,7 @@ def _remote(url: str) -> File:
     """Ask for one byte. A signed URL allows GET, but often not HEAD."""
     import httpx
 
-    name = re.sub(r"//[^/]*@", "//", url).partition("?")[0]
+    name = public_name(url)
     unread = File(url, name, 0, ())
     try:
         with httpx.stream(

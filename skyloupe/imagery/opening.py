@@ -1,5 +1,6 @@
 """Opening a file with GDAL, such that it can neither lead elsewhere nor exhaust the machine."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -86,12 +87,20 @@ def open_image(file: File, depth: int = 0) -> Opened:
     with gdal(file):
         for sidecar in file.sidecars:
             _check_sidecar(file, sidecar)
+        members = None
+        if file.fence and file.path and suffix == ".vrt":
+            members = _members(file, file.fence.vrt_sources(file.path, file.name), depth)
         dataset = _open(file, file.gdal_name, _NAMED_DRIVERS.get(suffix, _DRIVERS))
         pages = dataset.tags(ns="SUBDATASETS") if dataset.driver in ("GTiff", "NITF") else {}
         names = [name for key, name in pages.items() if key.endswith("_NAME")]
         others = (_open(file, name, (dataset.driver,)) for name in names[1:_PAGES_COMPARED])
         dataset = max([dataset, *others], key=lambda page: prod(page.shape))
-        members = _members(file, dataset, depth) if dataset.driver == "VRT" else []
+        if members is None:
+            own = {one.path for one in (file, *file.sidecars)}
+            named = [name for name in dataset.files if Path(name) not in own]
+            members = _members(file, named, depth) if dataset.driver == "VRT" else []
+            if file.fence and not all(map(file.fence.holds, named)):
+                raise file.error("it draws on a file outside the folder of images")
         _check_size(file, dataset, sum(one.size for one in (file, *members)))
         has_ended = _check_end(file, dataset)
     return Opened(dataset, members, len(names) or 1, has_ended)
@@ -117,19 +126,22 @@ def _check_sidecar(file: File, sidecar: File) -> None:
         _open(file, sidecar.address, drivers).close()
 
 
-def _members(file: File, dataset: DatasetReader, depth: int) -> list[File]:
+def _members(file: File, names: list[str], depth: int) -> list[File]:
     if depth == _MAX_VRT_DEPTH:
         raise file.error(f"VRTs are nested more than {_MAX_VRT_DEPTH} deep")
-    own = {one.path for one in (file, *file.sidecars)}
     members = []
-    for name in dataset.files:
-        if Path(name) not in own:
-            if (name := name.removeprefix("/vsicurl/")).startswith("/vsi"):
-                raise file.error(f"its source {name} is neither a plain file nor an http(s) URL")
-            member = locate(name)
-            opened, theirs, *_ = open_image(member, depth + 1)
-            opened.close()
-            members += [member, *theirs]
+    for name in names:
+        if (name := name.removeprefix("/vsicurl/")).startswith("/vsi"):
+            raise file.error(f"its source {name} is neither a plain file nor an http(s) URL")
+        member = locate(name, file.fence)
+        opened, theirs, *_ = open_image(member, depth + 1)
+        with opened:
+            # GDAL opens a VRT's source with whichever driver takes it, and some look for XML.
+            if member.path and opened.driver != "VRT":
+                with member.path.open("rb") as stream:
+                    if re.match(rb"[^\0]*<[A-Za-z]{3}", stream.read(1024)):
+                        raise file.error(f"its source {member.path.name} could pass for XML")
+        members += [member, *theirs]
     return members
 
 

@@ -19,6 +19,7 @@ from rasterio.windows import Window
 
 from skyloupe.core.errors import ImageError
 from skyloupe.core.progress import report
+from skyloupe.imagery.fence import Fence
 from skyloupe.imagery.files import File, locate
 from skyloupe.imagery.opening import STRICT_JPEG, gdal, open_image
 
@@ -34,8 +35,8 @@ _SAMPLED_PIXELS = 10**6
 class Source:
     """Safe to share between threads."""
 
-    def __init__(self, image: str | Path) -> None:
-        self.file = locate(image)
+    def __init__(self, image: str | Path, fence: Fence | None = None) -> None:
+        self.file = locate(image, fence)
         self._lock = threading.RLock()
         dataset, members, self.pages, has_end_marker = open_image(self.file)
         self._is_whole_jpeg = has_end_marker and dataset.driver == "JPEG"
@@ -80,7 +81,10 @@ class Source:
                 self._dataset = self._dataset.close()
 
     def has_changed(self) -> bool:
-        return any(locate(one.address) != one for one in self.files)
+        try:
+            return any(locate(one.address, self.file.fence) != one for one in self.files)
+        except ImageError:  # opening it afresh gives the cause, under the caller's name for it
+            return True
 
     def check_intact(self) -> None:
         """Pixels read after a change must not be stored as those of the file before it."""

@@ -9,6 +9,7 @@ import typer
 
 from skyloupe.core.errors import SkyloupeError, one_line
 from skyloupe.interfaces.cache import cache
+from skyloupe.interfaces.chat import chat
 from skyloupe.interfaces.library import library
 from skyloupe.interfaces.options import (
     Bands,
@@ -21,10 +22,13 @@ from skyloupe.interfaces.options import (
     Image,
     Method,
     Others,
+    Thread,
     Within,
     open_agent,
     option,
 )
+from skyloupe.interfaces.servers import mcp, serve
+from skyloupe.interfaces.tracing import trace
 from skyloupe.interfaces.training import models, train
 
 if TYPE_CHECKING:
@@ -66,6 +70,7 @@ def ask(
     exports: Exports = None,
     within: Within = None,
     each: Annotated[bool, option("Answer for each polygon of --within.", "--each")] = False,
+    thread: Thread = None,
     gsd: Gsd = None,
     bands: Bands = None,
     detector: Detector = None,
@@ -106,9 +111,9 @@ def ask(
     ) as agent:
         _check_outputs(agent, image, pictures, [path for paths in files for path in paths], within)
         for question, saved, paths in zip(questions, pictures, files, strict=True):
-            with progress_bar() as show:
+            with progress_bar():
                 answer = agent.ask(
-                    image, question, choice, within=within, each=each, like=like, on_progress=show
+                    image, question, choice, within=within, each=each, like=like, thread=thread
                 )
             if json:
                 typer.echo(answer.model_dump_json())
@@ -146,8 +151,8 @@ def scene(
     chosen: dict[str, Any] = {"detector": detector, "encoder": encoder, "checkpoint": checkpoint}
     with open_agent(others, method="skyloupe", gsd=gsd, bands=bands, home=home, **chosen) as agent:
         _check_outputs(agent, image, [picture], exports or [], within)
-        with progress_bar() as show:
-            found = agent.scene(image, things or [], within=within, on_progress=show)
+        with progress_bar():
+            found = agent.scene(image, things or [], within=within)
         if json:
             typer.echo(found.model_dump_json())
         else:
@@ -218,6 +223,10 @@ def demo(
 
     with open_agent(others, home=home, library=folder / "library") as agent:
         run_demo(agent, folder)
+
+
+for command in (chat, serve, mcp, trace):
+    app.command()(command)
 
 
 @app.callback(invoke_without_command=True)

@@ -27,8 +27,8 @@ def run_demo(agent: Agent, folder: Path) -> None:
     typer.echo(f"{scene} is a drawn scene, not a photograph: {sample.WIDTH} x {sample.HEIGHT} px.")
     for number, (title, question) in enumerate(_QUESTIONS.items(), 1):
         typer.echo(f"\n{title}")
-        with progress_bar() as show:
-            answer = agent.ask(scene, question, on_progress=show)
+        with progress_bar():
+            answer = agent.ask(scene, question)
         print_answer(answer, question)
         picture = folder / f"answer-{number}.png"
         agent.draw(scene, question, answer, picture)

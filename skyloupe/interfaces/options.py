@@ -40,6 +40,7 @@ Others = Annotated[
     list[str] | None,
     option("Any other setting, such as timeout=300. Repeatable.", "--set", metavar="NAME=VALUE"),
 ]
+Thread = Annotated[str | None, option("Begin or go on with this conversation.", metavar="NAME")]
 Label = Annotated[str | None, option("Call everything that is labelled by this name.")]
 Images = Annotated[
     Path | None, option("Their folder or raster, if not beside the labels.", metavar="PATH")

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from skyloupe.core.answer import Answer
-from skyloupe.core.progress import Listener, Progress, listening
+from skyloupe.core.progress import Progress, listening
 from skyloupe.core.scene import Scene
 from skyloupe.imagery.info import ImageInfo
 from skyloupe.tools.scene.graph import lengths, tally
@@ -22,7 +22,7 @@ _LONG_SECONDS = 30
 
 
 @contextmanager
-def progress_bar() -> Iterator[Listener]:
+def progress_bar() -> Iterator[None]:
     """Show the block's progress: a bar on a terminal, and else a line now and then."""
     console = Console(stderr=True)
     bar = rich.progress.Progress(
@@ -59,7 +59,7 @@ def progress_bar() -> Iterator[Listener]:
             logged = time.monotonic()
 
     with bar, listening(show):
-        yield show
+        yield
 
 
 def print_info(info: ImageInfo) -> None:
@@ -105,7 +105,7 @@ def print_answer(answer: Answer, question: str | None = None) -> None:
         _print_table(("id", "value", "status"), rows)
     if answer.reasoning:
         lines.append(f"Reasoning: {answer.reasoning}")
-    for line in (*lines, *answer.notes):
+    for line in (*lines, *answer.notes, f"Why: skyloupe trace {answer.trace}"):
         typer.secho(f"  {line}", dim=True)
 
 

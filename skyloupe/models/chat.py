@@ -6,8 +6,9 @@ import ipaddress
 import os
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,6 +18,8 @@ from PIL import Image
 from pydantic import BaseModel, SecretStr
 
 from skyloupe.core.errors import ServerError, one_line
+from skyloupe.core.progress import wait_until
+from skyloupe.core.trace import brief, span
 from skyloupe.imagery.rendering import Pixels
 
 Part = str | Pixels
@@ -26,6 +29,7 @@ _LONGEST_PAUSE = 20  # seconds
 _ABOUT_IMAGES = re.compile(r"image|multi-?modal|vision|mmproj", re.IGNORECASE)
 _THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
 _MIN_TOKENS_PER_IMAGE = 40
+_COUNTS = "prompt_tokens", "completion_tokens"
 
 
 class ChatModel:
@@ -90,18 +94,27 @@ class ChatModel:
         has_images = len(texts) < len(parts)
         content: Any = [_content(part) for part in parts] if has_images else "\n".join(texts)
         model = self.model
-        with self._failures(has_images):
-            reply = self._in_time(
-                self._client.chat.completions.create,
-                model=model,
-                messages=[{"role": "user", "content": content}],
-                max_tokens=max_tokens,  # the one name for it that every server takes
-                temperature=0,
-                **extra,
-            )
-        choices = getattr(reply, "choices", None)
-        if not (choices and getattr(choices[0], "message", None)):  # an error sent with HTTP 200
-            raise self._refusal(getattr(reply, "model_extra", reply), has_images)
+        shown = "\n".join(
+            part if isinstance(part, str) else "[a picture of {1} x {0} px]".format(*part.shape)
+            for part in parts
+        )
+        with span("chat", "model", model=model, max_tokens=max_tokens) as recorded:
+            recorded.inputs["prompt"] = shown
+            with self._failures(has_images):
+                reply = self._in_time(
+                    self._client.chat.completions.create,
+                    model=model,
+                    messages=[{"role": "user", "content": content}],
+                    max_tokens=max_tokens,  # the one name for it that every server takes
+                    temperature=0,
+                    **extra,
+                )
+            choices = getattr(reply, "choices", None)
+            if not (choices and getattr(choices[0], "message", None)):  # an error with HTTP 200
+                raise self._refusal(getattr(reply, "model_extra", reply), has_images)
+            tokens = {n: getattr(reply.usage, n, None) for n in _COUNTS}
+            recorded.outputs = brief(tokens) | {"reply": str(choices[0].message.content or "")}
+            recorded.summary = f"{model} said: {one_line(recorded.outputs['reply'], 200)}"
         return reply
 
     def _check_images_arrived(self, parts: Sequence[Part], reply: Any) -> None:
@@ -127,12 +140,17 @@ class ChatModel:
                 reply.set_exception(error)
 
         threading.Thread(target=send, name="skyloupe-request", daemon=True).start()
-        return reply.result(self._timeout)
+        deadline = time.monotonic() + self._timeout
+        wait_until(
+            lambda seconds: wait([reply], seconds).done or time.monotonic() > deadline,
+            "Waiting for the model",
+        )
+        return reply.result(0)
 
     def _give_up_early(self, response: Any) -> None:
         """The client would sleep for up to two minutes, if Retry-After asked it to."""
-        wait = response.headers.get("retry-after", "0")
-        if not wait.isdecimal() or int(wait) > min(_LONGEST_PAUSE, self._timeout / 2):
+        pause = response.headers.get("retry-after", "0")
+        if not pause.isdecimal() or int(pause) > min(_LONGEST_PAUSE, self._timeout / 2):
             response.headers["x-should-retry"] = "false"
 
     @contextmanager

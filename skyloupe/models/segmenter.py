@@ -1,5 +1,6 @@
 """The seam between Skyloupe and the model that outlines whatever lies under a point."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -40,6 +41,7 @@ class Segmenter:
         self._pictures, self._masks = pictures, masks
         self.workers = workers
         """How many threads should call it at once."""
+        self._turns = threading.Semaphore(workers)  # bounds the memory of many questions at once
 
     @classmethod
     def load(cls, settings: Settings, folder: Path) -> "Segmenter":
@@ -57,6 +59,10 @@ class Segmenter:
 
     def segment(self, picture: Pixels, points: NDArray[np.intp]) -> Segmented:
         """Masks for the centres of the patches at `points`, given as columns and rows."""
+        with self._turns:
+            return self._segment(picture, points)
+
+    def _segment(self, picture: Pixels, points: NDArray[np.intp]) -> Segmented:
         *maps, patches = self._pictures(picture[None])
         corners = np.clip(points - WINDOW // 2 + points % 2, 0, PATCHES - WINDOW)
         within = ((points - corners + 0.5) * PATCH_PX).astype(np.float32)

@@ -3,6 +3,7 @@
 It deletes only folders that it made itself, and never one that any process is using.
 """
 
+import hashlib
 import re
 import shutil
 import uuid
@@ -16,6 +17,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import BaseModel
 
 from skyloupe.core.errors import StoreError
+from skyloupe.core.output import replacing
 from skyloupe.core.settings import Settings
 
 _LABEL = "label.txt"  # says what a folder is for; its date is that of the last use
@@ -48,11 +50,20 @@ class Hold:
 class Cache:
     def __init__(self, settings: Settings) -> None:
         self.folder, self.cap = settings.cache_dir, int(settings.cache_gb * 1e9)
-        self._images, self._models = self.folder / "images", settings.models_dir
+        self.images, self._models = self.folder / "images", settings.models_dir
         self._library = settings.library_dir.resolve()
 
     def hold_image(self, fingerprint: str, name: str) -> Hold:
-        return self._hold(self._images / fingerprint, name)
+        return self._hold(self.images / fingerprint, name)
+
+    def keep(self, data: bytes, name: str) -> Path:
+        """Save a file that came with a request or goes with a reply. It is pruned as images are."""
+        hold = self._hold(self.images / hashlib.sha256(data).hexdigest()[:32], name)
+        if not (path := hold.folder / name).exists():
+            with replacing(path) as draft:
+                draft.write_bytes(data)
+            self.trim()
+        return path
 
     def hold_models(self) -> Hold:
         return self._hold(self._models, _MODELS_LABEL)
@@ -90,7 +101,7 @@ class Cache:
             return hold
 
     def _entries(self, models: bool) -> list[Entry]:
-        folders = [one for one in self._images.glob("*/") if _IMAGE_FOLDER.fullmatch(one.name)]
+        folders = [one for one in self.images.glob("*/") if _IMAGE_FOLDER.fullmatch(one.name)]
         images = sorted(map(_entry, folders), key=lambda one: one.used, reverse=True)
         return [*images, _entry(self._models)] if models and self._models.is_dir() else images
 

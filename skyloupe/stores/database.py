@@ -7,7 +7,7 @@ from pathlib import Path
 
 from skyloupe.core.errors import StoreError
 
-_BUSY_SECONDS = 120
+BUSY_SECONDS = 120
 _DAMAGED = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
 
 
@@ -27,7 +27,7 @@ class Database:
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """A connection for this thread. Its writes are kept only if the block ends well."""
         try:
-            with closing(sqlite3.connect(self.path, _BUSY_SECONDS)) as connection, connection:
+            with closing(sqlite3.connect(self.path, BUSY_SECONDS)) as connection, connection:
                 self._prepare(connection)
                 yield connection
         except sqlite3.Error as error:

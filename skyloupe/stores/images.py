@@ -2,33 +2,33 @@
 
 import threading
 import time
-from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import xxhash
 
 from skyloupe.core.lazy import loaded_once
+from skyloupe.core.locks import KeyedLocks
 from skyloupe.core.progress import report
 from skyloupe.core.settings import Settings
+from skyloupe.imagery.fence import Fence
 from skyloupe.imagery.files import File, address_of
 from skyloupe.imagery.raster import READER_VERSION, Raster
 from skyloupe.imagery.source import Source
 from skyloupe.stores.cache import Cache, Hold
 from skyloupe.stores.database import Shelf
 
-OPEN_IMAGES = 4
+_KEPT_OPEN, _KEPT_PIXELS = 16, 128e6  # the most, beyond those that are in use
 IN_MEMORY_PIXELS = 32e6  # 170 MB, and about half a second to decode
 _SLOW_TO_HASH_BYTES = 200e6
 _CLOCK_STEP_NS = 2e9  # the coarsest of file systems; within it a change may leave the same time
 
 
 class StoredImage:
-    def __init__(self, image: str | Path, settings: Settings, cache: Cache) -> None:
-        self._source, self._cache = Source(image), cache
+    def __init__(self, source: Source, settings: Settings, cache: Cache) -> None:
+        self._source, self._cache = source, cache
         self.fingerprint = self._fingerprint(settings)
         """A hash of all that decides the image's pixels. It survives renaming."""
-        source = self._source
         is_large = source.width * source.height > IN_MEMORY_PIXELS and not source.by_range
         shelf = self.shelf("pyramid") if is_large else None
         self.viewed = Raster(source, settings.gsd, settings.bands, settings.crs, shelf)
@@ -84,30 +84,41 @@ class StoredImage:
         return hasher.hexdigest()
 
 
-@dataclass
-class _Slot:
-    image: StoredImage | None = None
-    lock: threading.Lock = field(default_factory=threading.Lock)
-
-
 class Images:
     """Threads that want the same image open it once; other images do not wait for it."""
 
     def __init__(self, settings: Settings, cache: Cache) -> None:
-        self._settings, self._cache, self._lock = settings, cache, threading.Lock()
-        self._slots = lru_cache(OPEN_IMAGES)(lambda address: _Slot())
+        self._settings, self._cache = settings, cache
+        self.fence = (
+            Fence(settings.folder, cache.images, settings.allow_urls) if settings.folder else None
+        )
+        self._open: WeakValueDictionary[str, StoredImage] = WeakValueDictionary()
+        self._recent: dict[str, StoredImage] = {}
+        self._opening, self._lock = KeyedLocks(), threading.Lock()
 
     def get(self, image: str | Path, current: bool = False) -> StoredImage:
         """The image as it was last opened or, with `current`, as its file is now."""
+        address = address_of(image, self.fence)
+        if not current and (opened := self._open.get(address)):
+            return opened
+        with self._opening(address):
+            if (opened := self._open.get(address)) and not opened.raster.source.has_changed():
+                opened.hold.touch()
+            else:
+                self._open.pop(address, None)  # so that a failure leaves no old pixels behind
+                opened = StoredImage(Source(image, self.fence), self._settings, self._cache)
+                self._open[address] = opened
         with self._lock:
-            slot = self._slots(address_of(image))
-        with slot.lock:
-            if not slot.image or (current and slot.image.raster.source.has_changed()):
-                slot.image = None  # so that a failure leaves no old pixels behind
-                slot.image = StoredImage(image, self._settings, self._cache)
-            elif current:
-                slot.image.hold.touch()
-            return slot.image
+            self._recent.pop(address, None)
+            self._recent[address] = opened
+            while len(self._recent) > _KEPT_OPEN or self._pixels_held() > _KEPT_PIXELS:
+                del self._recent[next(iter(self._recent))]
+        return opened
 
     def clear(self) -> None:
-        self._slots.cache_clear()
+        with self._lock:
+            self._open.clear()
+            self._recent.clear()
+
+    def _pixels_held(self) -> float:
+        return sum(min(one.viewed.bounds.area, IN_MEMORY_PIXELS) for one in self._recent.values())

@@ -11,7 +11,7 @@ import shapely
 
 from skyloupe.core.geometry import Box
 from skyloupe.core.lazy import loaded_once
-from skyloupe.core.progress import report
+from skyloupe.core.progress import report, wait_until
 from skyloupe.imagery.raster import Raster
 from skyloupe.models.encoder import Encoder, quiet_blas
 from skyloupe.stores.cache import Hold
@@ -44,6 +44,7 @@ class ImageIndex:
         """The pyramid's tiles that have any data, finest first."""
         self._tiles = frozenset(chain(*levels))
         self._recent: OrderedDict[Box, TokenGrid] = OrderedDict()
+        self._claims: dict[Box, threading.Event] = {}
         self._lock = threading.Lock()
         # Georeferencing can change the shape in which the same pixels are seen.
         shape = "{}x{}-{}".format(*raster.bounds[2:], raster.orientation)
@@ -62,15 +63,31 @@ class ImageIndex:
         """The grid of each window, in order. Each is the same whether stored or fresh."""
         for start in range(0, len(windows), _CHUNK):
             chunk = windows[start : start + _CHUNK]
-            # Threads that want the same window wait here, and then find it stored.
-            with self._lock:
-                found = self._fetch(chunk)
-                missing = [window for window in dict.fromkeys(chunk) if window not in found]
-                found |= self._encode(missing, message, start + len(found), len(windows))
-                self._recent.update(found)
-                while len(self._recent) > _IN_MEMORY:
-                    self._recent.popitem(last=False)
+            found: dict[Box, TokenGrid] = {}
+            while missing := [window for window in dict.fromkeys(chunk) if window not in found]:
+                # A thread encodes only what no other is encoding, and waits only for what it needs.
+                with self._lock:
+                    found |= self._fetch(missing)
+                    missing = [window for window in missing if window not in found]
+                    theirs = {self._claims[w] for w in missing if w in self._claims}
+                    mine, done = [w for w in missing if w not in self._claims], threading.Event()
+                    self._claims |= dict.fromkeys(mine, done)
+                try:
+                    found |= self._encode(mine, message, start + len(found), len(windows))
+                finally:
+                    self._release(mine, found)
+                    done.set()
+                for claim in theirs:
+                    wait_until(claim.wait)
             yield from (found[window] for window in chunk)
+
+    def _release(self, claimed: list[Box], found: dict[Box, TokenGrid]) -> None:
+        with self._lock:
+            for window in claimed:
+                del self._claims[window]
+            self._recent.update(found)
+            while len(self._recent) > _IN_MEMORY:
+                self._recent.popitem(last=False)
 
     @loaded_once
     def _trees(self) -> list[shapely.STRtree]:

@@ -7,6 +7,7 @@ import numpy as np
 from skyloupe.core.findings import FOUND, Finding, Search
 from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Target
+from skyloupe.core.trace import current_span
 from skyloupe.imagery.examples import example_window
 from skyloupe.imagery.raster import Raster
 from skyloupe.models.encoder import Vectors, unit
@@ -28,6 +29,7 @@ class Corrections:
     def __init__(self, kit: Toolkit, image: str, thing: Target) -> None:
         self._kit, self._image, library = kit, image, kit.library
         self._raster = raster = kit.raster(image)
+        self._name = thing.name
         marks = library.marks(kit.images.get(image).fingerprint)
         labels = synonyms({mark.label for mark in marks}, thing, kit.vocabulary)
         boxes = [
@@ -53,6 +55,10 @@ class Corrections:
             for one, no in zip(found.findings, self._rejected(boxes, peers), strict=True)
             if not no
         ]
+        gone = {id(one) for one in found.findings} - {*map(id, kept)}
+        why = "ruled out by your marks"
+        verdicts = ((one.box, one.confidence, why) for one in found.findings if id(one) in gone)
+        current_span().weigh(self._name, verdicts)
         return self.with_marked(found.model_copy(update={"findings": kept}), len(boxes) - len(kept))
 
     def with_marked(self, found: Found, dropped: int = 0) -> Found:

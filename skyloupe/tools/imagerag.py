@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 from skyloupe.core.answer import Evidence
 from skyloupe.core.geometry import Box
+from skyloupe.core.trace import current_span
 from skyloupe.models.encoder import Vectors, unit
 from skyloupe.stores.index import ImageIndex
 from skyloupe.stores.library import Library
@@ -25,6 +26,9 @@ def fast_cues(kit: Toolkit, image: str, phrases: list[str], patches: list[Box]) 
     rows = list(dict.fromkeys([*phrases, " and ".join(phrases)]))
     vectors = np.stack([_phrase_vector(kit, row) for row in rows])
     cues = _select(kit.index(image), rows, vectors, patches)[:_FAST_CUES]
+    for cue in cues:
+        why = "" if cue.score > _EPSILON else f"scored under {_EPSILON}"
+        current_span().weigh(cue.label, [(cue.box, cue.score, why)])
     return [cue for cue in cues if cue.score > _EPSILON]
 
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from skyloupe.core.plan import Target
 from skyloupe.core.settings import Proxy
+from skyloupe.core.trace import brief, current_span
 from skyloupe.formats.labels.records import Kind
 from skyloupe.models.encoder import Vectors, unit
 from skyloupe.tools.names import same_thing
@@ -19,6 +20,7 @@ _MENTION_COSINE = 0.15
 # ImageRAG, section V-D4.
 _DBSCAN_EPS, _DBSCAN_MIN_SAMPLES = 0.3, 5
 _RERANK_KEEP = 3
+_RECORDED = 5
 
 
 class Match(BaseModel):
@@ -35,13 +37,17 @@ def library_lookup(kit: Toolkit, thing: Target) -> Match | None:
         return Match(kind="label", texts=[])
     if labels := same_thing(library.counts("label"), thing, kit.vocabulary):
         return Match(kind="label", texts=labels)
-    if near := library.nearest("label", thing.name, _LABEL_COSINE):
+    thresholds = {"label": _LABEL_COSINE, "caption": _CAPTION_COSINE, "mention": _MENTION_COSINE}
+    near = library.nearest("label", thing.name, _LABEL_COSINE)
+    recorded = current_span().outputs[thing.name] = {"least cosines": thresholds}
+    if near:
+        recorded["labels"] = brief(dict(near[:_RECORDED]))
         return Match(kind="label", texts=[near[0][0]])
     mention = re.compile(rf"\b{re.escape(thing.name)}(?:e?s)?\b")
+    near = library.nearest("caption", thing.name, _MENTION_COSINE)
+    recorded["captions"] = brief(dict(near[:_RECORDED]))
     captions = [
-        caption
-        for caption, cosine in library.nearest("caption", thing.name, _MENTION_COSINE)
-        if cosine >= _CAPTION_COSINE or mention.search(caption)
+        caption for caption, cosine in near if cosine >= _CAPTION_COSINE or mention.search(caption)
     ]
     return Match(kind="caption", texts=captions) if captions else None
 

@@ -14,7 +14,7 @@ _PACKAGES = "skyloupe", "langgraph", "onnxruntime", "torch", "transformers", "ra
 # Answers get passed on, so no key, address or folder goes with them.
 _PRIVATE = (
     "home library vocabulary checkpoint cache_gb timeout base_url text_base_url qdrant_url"
-    " api_key text_api_key qdrant_api_key"
+    " api_key text_api_key qdrant_api_key folder allow_urls trace_mb otlp_url langsmith"
 ).split()
 
 

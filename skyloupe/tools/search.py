@@ -12,13 +12,14 @@ import numpy as np
 import shapely
 from scipy.special import expit
 
-from skyloupe.core.findings import ABSENT, Finding, Search
+from skyloupe.core.findings import ABSENT, Finding, Search, weak
 from skyloupe.core.geometry import Box
+from skyloupe.core.trace import Span, brief, span
 from skyloupe.imagery.colour import support
 from skyloupe.stores.index import ImageIndex
 from skyloupe.tools.outline import Outline, outlines
 from skyloupe.tools.query import Query
-from skyloupe.tools.spots import Spot, View, hot_spots
+from skyloupe.tools.spots import Spot, View, hot_spots, packed
 
 _SURVEY_TILES = 48  # finer levels join the first pass while it stays this small
 _CLOSER_TILES = 24, 200  # full resolution gets at least the first, and tops up to the second
@@ -55,12 +56,15 @@ def search(index: ImageIndex, query: Query, scope: Scope) -> Search:
     if not all(index.tiles_on(scope.area, level) for level in range(len(index.levels))):
         return Search(area=scope.area)
     searcher = _Searcher(index, query, scope)
-    for tiles in searcher.passes():
-        searcher.scan(tiles)
-        searcher.check_candidates()
-        if searcher.is_sure():
-            break
-    return searcher.result()
+    inputs = {"thing": query.label, "area": scope.area, "closer": scope.closer}
+    with span("search", "search", **inputs) as recorded:
+        for tiles in searcher.passes():
+            searcher.scan(tiles)
+            searcher.check_candidates()
+            if searcher.is_sure():
+                break
+        searcher.explain(recorded, found := searcher.result())
+        return found
 
 
 def confidence(score: float, pixels_searched: float) -> float:
@@ -83,6 +87,8 @@ class _Searcher:
         self._candidates: list[Spot] = []
         self._checked: list[Spot] = []
         self._matches: list[tuple[float, Finding]] = []
+        self._tiles: list[View] = []
+        self._dropped: list[tuple[Box, float, str]] = []
 
     def passes(self) -> Iterator[list[Box]]:
         """The tiles to scan, pass by pass. Each pass is chosen from the heat found so far."""
@@ -103,6 +109,7 @@ class _Searcher:
 
     def scan(self, tiles: list[Box]) -> None:
         for view in self._look(tiles, f"Searching for {self._query.label}"):
+            self._tiles.append(view)
             self._candidates += [s for s in hot_spots(view, most=2) if self._in_scope(s.box)]
         self._candidates.sort(key=self._promise, reverse=True)
 
@@ -125,6 +132,11 @@ class _Searcher:
             (spot, crop)
             for spot, crop in zip(batch, crops, strict=True)
             if _score(spot, crop) > _WORTH_A_SECOND_LOOK
+        ]
+        self._dropped += [
+            (crop.box, confidence(score, self._seen), "its crop did not look like it")
+            for spot, crop in zip(batch, crops, strict=True)
+            if (score := _score(spot, crop)) <= _WORTH_A_SECOND_LOOK
         ]
         wider = self._recentred([(c, _CONTEXT_ZOOM * c.view.window.width) for _, c in hopeful])
         scored = [(_score(*pair, wide), pair[1]) for pair, wide in zip(hopeful, wider, strict=True)]
@@ -150,6 +162,23 @@ class _Searcher:
             pixels_per_sample=max(finest[0].longer_side / self._index.encoder.info.side, 1),
         )
 
+    def explain(self, span: Span, result: Search) -> None:
+        def why(one: Finding) -> str:
+            if not any(one is other for other in result.findings):
+                return "overlaps a better match"
+            return weak(one.confidence) or ("" if one.fits else "not the colour or place asked for")
+
+        label, tiles = self._query.label, len(self._tiles)
+        verdicts = ((one.box, one.confidence, why(one)) for _, one in self._matches)
+        span.weigh(label, [*verdicts, *self._dropped])
+        span.heat = packed(self._tiles)
+        span.outputs = brief({"confidence": result.confidence, "tiles": tiles})
+        span.summary = (
+            f"Looked for '{label}' in {tiles} tiles, everywhere at 1/{result.pixels_per_sample:.2g}"
+            f" resolution, and checked {len(self._checked)} places. The best that fits scored"
+            f" {result.confidence:.2f}{', which ended the search' * self.is_sure()}."
+        )
+
     def _keep(self, score: float, spot: Spot) -> None:
         scope, box, shape = self._scope, spot.box.rounded(), None
         chance = confidence(score, self._seen)
@@ -157,7 +186,11 @@ class _Searcher:
             traced = self._trace(spot)
             box, shape = traced.box, traced.shape
         hue = max((support(shape.colours, c) for c in scope.colours), default=1) if shape else 1
-        if self._in_scope(box) and not (shape and scope.rejects and scope.rejects(box)):
+        if not self._in_scope(box):
+            self._dropped.append((box, chance, "outside the area asked about"))
+        elif shape and scope.rejects and scope.rejects(box):
+            self._dropped.append((box, chance, "ruled out by your marks"))
+        else:
             fits = hue >= _MIN_COLOUR_SUPPORT and scope.well_placed(box)
             finding = Finding(box=box, confidence=chance, shape=shape, fits=fits)
             self._matches.append((score - _COLOUR_PENALTY * max(1 - hue, 0), finding))

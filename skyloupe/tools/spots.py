@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from skyloupe.core.geometry import Box
+from skyloupe.core.trace import Heat
 from skyloupe.models.encoder import Vectors
 
 MAP_PX = 128
 _EDGE_LEVEL = 0.4  # of the way down from a peak to the window's background
 _MAX_DROP = 4.0  # log-odds
+_MOST_RECORDED = 1000  # windows, at 200 bytes each
 _TOUCHING = np.ones((3, 3))
 
 
@@ -73,6 +75,15 @@ def fuse(views: Iterable[View], area: Box, size: int = MAP_PX) -> Vectors:
     seen = count > 0.5
     mean = total / np.maximum(count, 0.5)
     return np.asarray(np.where(seen, mean, mean[seen].min()), dtype=np.float32)
+
+
+def packed(views: list[View]) -> Heat:
+    """For a trace: the coarsest windows, which cover everything, and the hottest of the rest."""
+    half = _MOST_RECORDED // 2
+    hot = sorted(views[half:], key=lambda view: -view.heat.max())[:half]
+    eighths = (8 * np.array([view.heat for view in (*views[:half], *hot)])).clip(-128, 127)
+    windows = [view.window for view in (*views[:half], *hot)]
+    return Heat(windows=windows, eighths=eighths.round().astype(np.int8).tobytes())
 
 
 def hottest(heat: Vectors, allowed: NDArray[np.bool_]) -> tuple[int, int]:

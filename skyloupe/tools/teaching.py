@@ -18,7 +18,7 @@ def open_example(path: Path, settings: Settings) -> Raster:
     """A labelled image. Only a large one leaves anything in the cache."""
     source = Source(path)
     if source.width * source.height > IN_MEMORY_PIXELS:
-        return StoredImage(path, settings, Cache(settings)).raster
+        return StoredImage(source, settings, Cache(settings)).raster
     return Raster(source, settings.gsd, settings.bands, settings.crs).squared()
 
 

@@ -4,14 +4,16 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
+from weakref import WeakKeyDictionary
 
 import shapely
 
 from skyloupe.core.areas import Area
 from skyloupe.core.errors import InputError, StoreError
 from skyloupe.core.lazy import loaded_once
+from skyloupe.core.locks import KeyedLocks
 from skyloupe.core.settings import Settings
-from skyloupe.formats.areas import read_areas
+from skyloupe.formats.areas import drawn_area, is_drawn, read_areas
 from skyloupe.formats.features import split_layer
 from skyloupe.imagery.files import stamp
 from skyloupe.imagery.raster import Raster
@@ -21,11 +23,12 @@ from skyloupe.models.segmenter import Segmenter
 from skyloupe.models.sentences import SentenceEncoder
 from skyloupe.models.spec import revision
 from skyloupe.stores.cache import Cache, Hold
-from skyloupe.stores.images import OPEN_IMAGES, Images, StoredImage
+from skyloupe.stores.images import Images, StoredImage
 from skyloupe.stores.index import ImageIndex
 from skyloupe.stores.library import Library
 from skyloupe.stores.objects import ObjectStore
 from skyloupe.stores.texts import TextVectors
+from skyloupe.stores.traces import Traces
 from skyloupe.stores.trained import TrainedModel, TrainedModels
 from skyloupe.tools.detection import DETECTOR_VERSION
 from skyloupe.tools.lexicon import Lexicon
@@ -51,7 +54,10 @@ class Toolkit:
         """The files that have been read, which no output may replace."""
         self._areas = lru_cache(1)(lambda source, raster, stamps: read_areas(source, raster))
         self._loaded = lru_cache(_LOADED_MODELS)(self._load)
-        self._indexes = lru_cache(OPEN_IMAGES)(self._open_index)
+        self._indexes: WeakKeyDictionary[StoredImage, ImageIndex] = WeakKeyDictionary()
+        self.alone = KeyedLocks()
+        """Held about long work whose result is stored, so that two threads do not both do it."""
+        self.traces = Traces(settings)
 
     @loaded_once
     def encoder(self) -> Encoder:
@@ -104,6 +110,8 @@ class Toolkit:
     def areas(self, image: str | Path, source: str | None) -> list[Area]:
         if not source:
             return []
+        if is_drawn(source):
+            return [drawn_area(source, self.raster(image))]
         path = split_layer(source)[0]
         self.inputs.add(path.absolute())
         parts = (path.with_suffix(end) for end in (path.suffix, ".dbf", ".prj", ".gpkg-wal"))
@@ -118,8 +126,7 @@ class Toolkit:
 
     def objects(self, image: str | Path) -> ObjectStore:
         settings, opened = self.settings, self.images.get(image)
-        raster, examples = opened.raster, self.library.revision
-        names = settings.segmenter, settings.detector, examples and settings.sentence_model
+        raster, names = opened.raster, (settings.segmenter, settings.detector)
 
         def basis() -> object:
             return (
@@ -130,7 +137,6 @@ class Toolkit:
                 settings.detector_threshold,
                 (raster.bounds, raster.orientation, raster.metres_per_pixel),
                 self.vocabulary.things,
-                examples and (examples, settings.proxy),
             )
 
         return ObjectStore(opened.shelf("objects"), basis)
@@ -148,16 +154,20 @@ class Toolkit:
         return cast("RelationJudge", self._loaded(model.name, model.weights))
 
     def index(self, image: str | Path) -> ImageIndex:
-        return self._indexes(self.images.get(image))
+        with self.alone(opened := self.images.get(image)):
+            if opened not in self._indexes:
+                self._indexes[opened] = self._open_index(opened)
+            return self._indexes[opened]
 
     def forget_images(self) -> None:
         """Close the open images, and drop what is held of them in memory."""
-        self._indexes.cache_clear()
+        self._indexes.clear()
         self._areas.cache_clear()
         self.images.clear()
 
     def close(self) -> None:
         self.chats.close()
+        self.traces.close()
         self.forget_images()
         if self.inputs:
             with suppress(StoreError):  # it must not hide the error that ended the work

@@ -56,6 +56,11 @@ class Vocabulary:
         match = process.extractOne(name, self._aliases, scorer=OSA.distance, score_cutoff=slips)
         return self._known_as[match[0]] if match else None
 
+    def aliases(self, name: str) -> list[str]:
+        """All that people call the thing."""
+        thing = self.things[entry] if (entry := self.entry(name)) else None
+        return [entry, *thing.also, *thing.loosely] if entry and thing else []
+
     def mentioned(self, phrase: str) -> set[str]:
         """The things that `phrase` names. Long names win: a "football field" is no "field"."""
         found = set()

@@ -4,7 +4,8 @@ import os
 from collections import defaultdict
 from pathlib import Path, PureWindowsPath
 
-IMAGE_SUFFIXES = frozenset(".jpg .jpeg .png .tif .tiff .webp .jp2 .bmp .ntf .vrt".split())
+from skyloupe.imagery.files import IMAGE_SUFFIXES
+
 _SPLITS = {"train", "val", "valid", "test"}
 _HIDDEN = ".", "__MACOSX"
 LABEL_FOLDERS = frozenset("labels labeltxt annotations annotation label ann".split())

@@ -30,9 +30,9 @@ def check_areas(
         return
     if method != "skyloupe":
         raise InputError(f"The method '{method}' cannot be limited to areas.")
-    if not plan.targets and plan.intent != "inventory":
-        raise InputError("A question within areas must name a thing, or ask what is there.")
-    if each and (plan.intent == "inventory" or not is_geometric(plan)):
+    if not plan.targets and plan.intent != "inventory" and areas[1:]:
+        raise InputError("A question within several areas must name a thing, or ask what is there.")
+    if each and (plan.intent in ("inventory", "neighbours") or not is_geometric(plan)):
         raise InputError("For each area, ask whether, where, how many or how large.")
     if not any(_seen_share(raster, area.pixels) for area in areas):
         raise InputError(

@@ -13,6 +13,7 @@ from skyloupe.tools.answering.outcome import Outcome
 from skyloupe.tools.answering.picking import pick, pick_bool, pick_place
 from skyloupe.tools.places import agreement, heading
 from skyloupe.tools.planning.numbers import as_span
+from skyloupe.tools.planning.words import article
 
 _LEAST_AGREEMENT = 0.38  # the cosine of 67.5 degrees: the next direction of eight, but no further
 
@@ -26,6 +27,7 @@ def is_geometric(plan: Plan) -> bool:
         "count": as_span,
         "measure": as_span,
         "inventory": lambda choice: None,
+        "neighbours": lambda choice: None,
         "whether": as_bool,
         "how much": as_span,
         "which": lambda choice: quantities.as_side(plan, choice),
@@ -117,8 +119,11 @@ def _presence(outcome: Outcome) -> Answer:
         confidence=chance if present else 1 - chance,
         evidence=outcome.evidence(there) + (outcome.anchor_evidence() if there else []),
     )
-    if (rank := plan.targets[0].rank) and (best := outcome.best(plan.targets[0])):
-        picked = " ".join([rank.words, *rank.among, plan.targets[0].name])
+    first = plan.targets[0]
+    if (first.rank or first.pin) and (best := outcome.best(first)):
+        picked = " ".join(
+            [first.rank.words, *first.rank.among, first.name] if first.rank else [first.name]
+        )
         answer.text = f"{'Yes' if present else 'No'}. The {picked} is {outcome.place(best.box)}."
         answer.status, answer.confidence = "answered", best.confidence
         answer.evidence = outcome.evidence(plan.targets[:1])
@@ -171,9 +176,5 @@ def _whereabouts(outcome: Outcome, thing: Target, opening: str = "The {name} is"
     more = f" ({len(others)} more found)"
     if thing.rank and thing.rank.by == "distance" and (reference := outcome.plan.reference):
         name += f" {'from' if thing.rank.most else 'to'} the {reference.title}"
-    start = opening.format(a=_article(name), name=name)
+    start = opening.format(a=article(name), name=name)
     return f"{start} {outcome.place(best.box)}{more if others else ''}."
-
-
-def _article(name: str) -> str:
-    return "an" if name[0] in "aeiou" else "a"

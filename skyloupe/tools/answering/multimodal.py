@@ -8,6 +8,7 @@ from skyloupe.core.answer import Answer, Evidence
 from skyloupe.core.findings import Census
 from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Plan
+from skyloupe.core.trace import brief, current_span
 from skyloupe.imagery.colour import colours_named, support
 from skyloupe.imagery.raster import Raster
 from skyloupe.prompts import prompt
@@ -42,8 +43,10 @@ def answer_from_cues(
     return as_answer(reply, question, plan, cues)
 
 
-def answer_from_outcome(kit: Toolkit, question: str, outcome: Outcome) -> Answer:
-    """The model's answer on what was found, held to what was measured."""
+def answer_from_outcome(
+    kit: Toolkit, question: str, outcome: Outcome, part: Box | None = None
+) -> Answer:
+    """The model's answer on what was found, held to what was measured. `part` is an area."""
     plan, raster = outcome.plan, outcome.raster
     found = {thing: best for thing in plan.essential if (best := outcome.best(thing))}
     lost = [thing for thing in plan.essential if thing not in found]
@@ -57,8 +60,9 @@ def answer_from_outcome(kit: Toolkit, question: str, outcome: Outcome) -> Answer
     # The small model mixes up several crops of one thing.
     most = len(found) if kit.chats.built_in else len(evidence)
     crops = [(cue.label, _with_context(cue.box, raster.bounds)) for cue in evidence[:most]]
-    if plan.region and not crops:
-        crops = [("part asked about", region_box(raster, plan.region))]
+    if (part or plan.region) and not crops:
+        shown = _with_context(part, raster.bounds) if part else region_box(raster, plan.region)
+        crops = [("part asked about", shown)]
     colours = {
         thing.name: best.shape.colours
         for thing, best in found.items()
@@ -99,6 +103,7 @@ def ask_model(
     facts: list[str] | None = None,
 ) -> Reply:
     parts, reasoning = picture_parts(raster, crops), kit.settings.reasoning
+    current_span().outputs["crops shown"] = brief(crops)
     lines = [prompt("facts", facts="; ".join(facts) + ".")] if facts else []
     # The question goes last: a server that is short of context drops the first parts.
     parts.append(

@@ -12,9 +12,10 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import expit
 
-from skyloupe.core.findings import Census, Finding
+from skyloupe.core.findings import FOUND, Census, Finding, weak
 from skyloupe.core.geometry import Box
 from skyloupe.core.progress import report
+from skyloupe.core.trace import Span, brief, span
 from skyloupe.models.encoder import quiet_blas
 from skyloupe.models.segmenter import PATCHES, SIDE, Segmenter
 from skyloupe.stores.index import ImageIndex
@@ -61,8 +62,11 @@ def detect(
 ) -> Census:
     """Every instance in `area`, given `seeds`: places known to show the thing, best first."""
     detector = Detector(index, segmenter, query, lengths_px, max_tiles)
-    with quiet_blas():
-        return detector.run(area, seeds)
+    inputs = {"thing": query.label, "area": area, "seeds": seeds, "lengths_px": lengths_px}
+    with quiet_blas(), span("detect", "detection", **inputs) as recorded:
+        census = detector.run(area, seeds)
+        detector.explain(recorded)
+        return census
 
 
 class Detector:
@@ -108,6 +112,22 @@ class Detector:
             area=area,
             pixels_per_sample=max(self._heat.side(level) / self._index.encoder.info.side, 1),
             complete=self._tiles_left >= 0,
+        )
+
+    def explain(self, span: Span) -> None:
+        chances, alone = expit(self._verdict.scores), {*self._verdict.ranked.tolist()}
+        span.weigh(
+            self._query.label,
+            (
+                (one.box, chance, weak(chance) if n in alone else "overlaps a better outline")
+                for n, (one, chance) in enumerate(zip(self.pool.proposals, chances, strict=True))
+                if n in alone or chance >= FOUND
+            ),
+        )
+        span.outputs = brief({"tiles": sorted(self.pool.tiles), "crops": len(self.pool.checks)})
+        span.summary = (
+            f"Outlined {len(self.pool.proposals):,} shapes in {len(self.pool.tiles)} tiles,"
+            f" and took {span.kept:,} for '{self._query.label}'."
         )
 
     def _usual_size(self, seeds: Sequence[Box]) -> float:

@@ -18,6 +18,7 @@ _VERSUS = (
 )
 _SIDE = "(?:left|right|above|below|north|south|east|west)"
 _WAY = "(?:to the |on the )?(?:(?:north|south|upper|lower) )?" + _SIDE
+SIDE_OF = f"{_WAY} of|above|below"
 _BESIDE = f"(?:{_WAY} of|next to|close to|near|beside|above|below|inside)"
 _COLOUR = f"(?:{'|'.join(COLOUR_WORDS)})"
 _PART = "(?:part|corner|quadrant|side|area|half|region|section|portion|quarter)"
@@ -44,6 +45,16 @@ _PATTERNS: list[tuple[Intent, Measure | None, list[str]]] = [
             "(?: of)?(?: the)? "
             f"(?:{_THINGS}|everything)(?: {BE}(?: there)?| (?:that )?you (?:can )?see)?",
             "^(?P<a>)(?:.* )?inventory(?: of .*)?",
+        ],
+    ),
+    (
+        "neighbours",
+        None,
+        [
+            f"^what(?: else| (?:other )?{_THINGS})? (?:{BE}|lies?|can {_WE} see)(?: there)? "
+            f"(?:{SIDE_OF}|(?:right )?next to|close to|near(?: to)?|beside|around|adjacent to"
+            f"|(?:near|clos)est(?: to)?) {_THE_A}",
+            f"^what surrounds {_THE_A}",
         ],
     ),
     (

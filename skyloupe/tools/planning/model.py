@@ -118,6 +118,8 @@ def _checked(draft: Draft, question: str, choices: list[str]) -> Plan:
         raise ValueError(f"'{draft.region}' is no part of the image; make it an anchor")
     # What the rules notice is there in the question, even if the model passed over it.
     noticed = plan_by_rules(question, choices)
+    if noticed.intent == "neighbours":
+        return noticed
     region = region or noticed.region
     plan = Plan(
         intent=draft.intent,

@@ -1,5 +1,6 @@
 """The limits on a question and its choices."""
 
+import re
 from collections.abc import Sequence
 
 from skyloupe.core.errors import InputError
@@ -16,6 +17,8 @@ def checked_question(question: str, choices: Sequence[str] | None) -> tuple[str,
     choices = list(choices or [])
     if len(choices) > MAX_CHOICES:
         raise InputError(f"There are {len(choices)} choices; the limit is {MAX_CHOICES}.")
+    if re.search("[\ud800-\udfff]", "".join([question, *choices])):
+        raise InputError("The question has bytes that are not UTF-8 text.")
     if (longest := max(map(len, [question, *choices]))) > MAX_QUESTION_CHARS:
         raise InputError(
             f"A question or choice has {longest} characters; the limit is {MAX_QUESTION_CHARS}."

@@ -8,10 +8,10 @@ from skyloupe.core.plan import Aggregate, Anchor, Intent, Measure, Plan
 from skyloupe.core.regions import Region
 from skyloupe.tools.planning.comparisons import plan_comparison
 from skyloupe.tools.planning.conditions import read_rank, take_quantity
-from skyloupe.tools.planning.forms import BE, FORMS
+from skyloupe.tools.planning.forms import BE, FORMS, SIDE_OF
 from skyloupe.tools.planning.numbers import UNIT
 from skyloupe.tools.planning.phrases import read_phrase, read_target
-from skyloupe.tools.planning.regions import take_regions
+from skyloupe.tools.planning.regions import read_region, take_regions
 from skyloupe.tools.planning.words import normalise, sentences
 
 _COURTESY = re.compile(
@@ -133,9 +133,11 @@ def plan_by_rules(question: str, choices: list[str] | None = None) -> Plan:
     if intent != "inventory" and (not targets or (reference and not other.targets)):
         intent, measure = "describe", None
     if not targets and anchors:
-        targets, anchors = [anchors[0].target], []  # "What is next to the pier?": look at the pier
+        targets, anchors = [anchors[0].target], []  # "What is on the pier?": look at the pier
+    side = re.search(SIDE_OF, text.partition(subject)[0]) if intent == "neighbours" else None
     return Plan(
         intent=intent,
+        direction=side and read_region(side[0]),
         targets=targets,
         needs_all=reading.needs_all,
         region=region,

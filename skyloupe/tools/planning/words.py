@@ -86,6 +86,10 @@ def plural(name: str, count: float = 2) -> str:
     return re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(?<=s|x)$|(?<=ch|sh)$", "e", name)) + "s"
 
 
+def article(name: str) -> str:
+    return "an" if name[0] in "aeiou" else "a"
+
+
 def singular(name: str) -> str:
     """`name` with its last word in the singular."""
     for plural, ending in _PLURALS:

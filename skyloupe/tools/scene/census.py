@@ -7,9 +7,10 @@ import shapely
 from pydantic import TypeAdapter
 
 from skyloupe.core.areas import Area
-from skyloupe.core.findings import Census, Search
+from skyloupe.core.findings import Census, Finding, Search
 from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Plan, Target
+from skyloupe.core.trace import current_span, span
 from skyloupe.stores.trained import TrainedModel
 from skyloupe.tools.corrections import Corrections, pinned
 from skyloupe.tools.detection.detector import detect
@@ -30,9 +31,19 @@ _CENSUSES = TypeAdapter(dict[str, Census])
 
 
 class CensusTaker:
-    def __init__(self, kit: Toolkit, image: str, plan: Plan, areas: Sequence[Area] = ()) -> None:
-        self._kit, self._image, self._plan = kit, image, plan
+    def __init__(
+        self, kit: Toolkit, image: str, plan: Plan, areas: Sequence[Area] = (), run: str = ""
+    ) -> None:
+        """`run` is stored with what is detected, so that a later trace can point to this one."""
+        self._kit, self._image, self._plan, self._run = kit, image, plan, run
         self._raster, self._store = kit.raster(image), kit.objects(image)
+        examples, settings = kit.library.revision, kit.settings
+        self._library = examples and (examples, settings.sentence_model, settings.proxy)
+        # An object that an earlier answer picked needs no finding, unless it lacks an outline.
+        is_measured = plan.measure not in (None, "distance") or plan.comparison
+        self._sought = [
+            t for t in plan.sought if not t.pin or (is_measured and not t.pin.is_outlined)
+        ]
         self.area = self._area(areas)
 
     def kind(self, thing: Target) -> Target:
@@ -45,19 +56,36 @@ class CensusTaker:
 
     def to_search(self) -> Plan:
         """A plan to find the kinds that only the built-in detector can still add."""
-        kinds = dict.fromkeys(map(self.kind, self._plan.sought))
+        kinds = dict.fromkeys(map(self.kind, self._sought))
         return Plan(intent="count", targets=[kind for kind in kinds if self._needs_seeds(kind)])
 
-    def take(self, searches: Mapping[Target, tuple[Search, Match | None]]) -> dict[Target, Census]:
+    def take(
+        self, searches: Mapping[Target, tuple[Search, Match | None]], looked_up: Sequence[Target]
+    ) -> dict[Target, Census]:
         """A census for each of `plan.sought`, given the searches that `to_search` asked for."""
         for kind, (search, match) in searches.items():
-            self.keep(kind, self.detected(kind, search, match))
-        self.slide([*map(self.kind, self._plan.sought)])
-        return {
-            thing: self.corrected(kind, self.stored(kind) or Census(area=self.area, searched=False))
-            for thing in self._plan.sought
-            if (kind := self.kind(thing))
-        }
+            with self._kit.alone(self._store.path, kind, self.area):
+                if not self.stored(kind):
+                    is_known = kind.like or (
+                        self._kit.vocabulary.entry(kind.name) and kind not in looked_up
+                    )
+                    self.keep(kind, self.detected(kind, search, match), by_library=not is_known)
+        self.slide([*map(self.kind, self._sought)])
+        return {thing: self.of(thing) for thing in self._plan.sought}
+
+    def of(self, thing: Target) -> Census:
+        """From the store, with the user's marks applied."""
+        census, kind = Census(area=self.area, searched=False), self.kind(thing)
+        if not thing.pin or thing in self._sought:
+            census = self.corrected(kind, self.stored(kind) or census)
+            run = self._store.get(kind.phrase, kind.like, self.area, "run")
+            current_span().earlier += [run.decode()] if run else []
+        if thing.pin:
+            found = pinned(self._raster, census, [thing.pin.box]).findings[0]
+            found.confidence = thing.pin.confidence
+            census.findings = [found if census.searched else Finding(**dict(thing.pin))]
+            census.findings[0].fits = True
+        return census
 
     def corrected(self, kind: Target, census: Census) -> Census:
         return Corrections(self._kit, self._image, kind).applied(census)
@@ -65,11 +93,15 @@ class CensusTaker:
     def stored(self, kind: Target) -> Census | None:
         if trained := trained_for(self._kit, kind):
             return self._trained(*trained)
-        text = self._store.get(kind.phrase, kind.like, self.area)
+        key = kind.phrase, kind.like, self.area
+        text = self._store.get(*key) or self._store.get(*key, self._library)
         return Census.model_validate_json(text) if text else None
 
-    def keep(self, kind: Target, census: Census) -> None:
-        self._store.put(census.model_dump_json(), kind.phrase, kind.like, self.area)
+    def keep(self, kind: Target, census: Census, by_library: bool = False) -> None:
+        """What the library could not have changed outlasts a new example, such as a mark."""
+        key = kind.phrase, kind.like, self.area
+        self._store.put(self._run, *key, "run")
+        self._store.put(census.model_dump_json(), *key, *[self._library] * by_library)
 
     def detected(
         self, kind: Target, search: Search, match: Match | None = None, max_tiles: float = inf
@@ -130,11 +162,15 @@ class CensusTaker:
     def _trained(self, model: TrainedModel, labels: list[str]) -> Census:
         """Detected now if it never was; one pass gives all the model's classes."""
         store = self._kit.trained_objects(self._image, model)
-        if stored := store.get(self.area):
-            found = _CENSUSES.validate_json(stored)
-        else:
-            found = detect_trained(self._raster, model, self._kit.ready(model), self.area, store)
-            store.put(_CENSUSES.dump_json(found).decode(), self.area)
+        with self._kit.alone(store.path, model.weights, self.area):
+            if stored := store.get(self.area):
+                found = _CENSUSES.validate_json(stored)
+            else:
+                ready = self._kit.ready(model)
+                with span("detect", "detection", model=model.name, area=self.area) as recorded:
+                    found = detect_trained(self._raster, model, ready, self.area, store)
+                    recorded.summary = f"Ran the trained detector '{model.name}'."
+                store.put(_CENSUSES.dump_json(found).decode(), self.area)
         findings = [one for label in labels for one in found[label].findings]
         findings.sort(key=lambda one: -one.confidence)
         return found[labels[0]].model_copy(update={"findings": findings})
@@ -156,7 +192,12 @@ class CensusTaker:
         raster, bounds = self._raster, self._raster.bounds
         # A small image is detected whole, whatever part is asked about: the halves then add up
         # to the whole, and the next question is free.
-        if bounds.area <= SECTOR_PIXELS or self._plan.anchors:
+        if bounds.area <= SECTOR_PIXELS:
+            return bounds
+        if self._sought and all(thing.pin for thing in self._sought):
+            box = Box.hull(thing.pin.box for thing in self._sought if thing.pin)
+            return box.grown(box.longer_side).clipped(bounds).rounded()
+        if self._plan.anchors:
             return bounds
         regions = [thing.region for thing in self._plan.targets] or [self._plan.region]
         area = Box.hull(region_box(raster, region) for region in regions)

@@ -5,7 +5,9 @@ from pydantic import BaseModel
 from scipy.ndimage import gaussian_filter
 
 from skyloupe.core.findings import CONFIDENT, Census
+from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Target
+from skyloupe.core.trace import brief, current_span
 from skyloupe.tools.detection.sliding import distinct
 from skyloupe.tools.names import plain
 from skyloupe.tools.query import SMOOTHING
@@ -43,7 +45,10 @@ def take_inventory(kit: Toolkit, image: str, taker: CensusTaker) -> Inventory:
 
 
 def _fresh(kit: Toolkit, image: str, taker: CensusTaker, taught: list[Target]) -> Inventory:
-    candidates, cover = _survey(kit, image, taker)
+    index = kit.index(image)
+    levels = range(len(index.levels))
+    tiles = [tile for level in levels[1:3] or levels for tile in index.tiles_on(taker.area, level)]
+    candidates, cover = survey(kit, image, tiles)
     candidates = [*dict.fromkeys([*taught, *candidates])]
     taker.slide(candidates)
     censuses: dict[str, Census] = {}
@@ -69,15 +74,13 @@ def _census(kit: Toolkit, image: str, taker: CensusTaker, kind: Target) -> Censu
     return census
 
 
-def _survey(kit: Toolkit, image: str, taker: CensusTaker) -> tuple[list[Target], list[str]]:
+def survey(kit: Toolkit, image: str, tiles: list[Box]) -> tuple[list[Target], list[str]]:
     """The likeliest countable things and the commonest ground, from one look at every tile."""
     index, lexicon, vocabulary = kit.index(image), kit.lexicon, kit.vocabulary
     names = vocabulary.names
     rivals = np.array(
         [[n not in vocabulary.with_overlaps({name}) for n in names] for name in names]
     )
-    levels = range(len(index.levels))
-    tiles = [tile for level in levels[1:3] or levels for tile in index.tiles_on(taker.area, level)]
     promise, cover = np.full(len(names), -np.inf), np.zeros(len(names))
 
     def log_odds(cosines: np.ndarray) -> np.ndarray:
@@ -96,4 +99,5 @@ def _survey(kit: Toolkit, image: str, taker: CensusTaker) -> tuple[list[Target],
     )
     kinds = [k for k in likeliest if vocabulary.metres(k.name) and not is_too_coarse(kit, image, k)]
     widespread = (names[n] for n in np.argsort(-cover) if cover[n] > _LEAST_COVER * cover.sum())
+    current_span().outputs["promise"] = {k.name: brief(promise[names.index(k.name)]) for k in kinds}
     return kinds[:_CANDIDATES], [name for name in widespread if vocabulary.things[name].ground]

@@ -1,5 +1,6 @@
 """Picking, from all the objects of each kind, those that a plan asks about."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 
@@ -8,9 +9,10 @@ import shapely
 from numpy.typing import NDArray
 from shapely.affinity import translate
 
-from skyloupe.core.findings import Census, Finding
+from skyloupe.core.findings import Census, Finding, weak
 from skyloupe.core.plan import Anchor, Plan, Rank, Target
 from skyloupe.core.regions import Region
+from skyloupe.core.trace import span
 from skyloupe.imagery.colour import COLOUR_TERMS, colours_named, is_coloured
 from skyloupe.imagery.raster import Raster
 from skyloupe.tools.places import NEAR, least_agreement, region_shape
@@ -66,15 +68,16 @@ class Selector:
         raster, notes, unchecked = self._raster, list(census.notes), []
         findings = limited(raster, census, thing.region).findings
         layout = cache(partial(Layout, raster, findings))
-        fits = np.ones(len(findings), dtype=bool)
+        passes: dict[str, Mask] = {}
 
         if colours := colours_named(" ".join(thing.attributes)):
             either = "or" in thing.attributes
             coloured = np.array([is_coloured(one.shape, colours, either) for one in findings], bool)
-            fits &= coloured != ("not" in thing.attributes)
+            words = " ".join(word for word in thing.attributes if word in COLOUR_TERMS)
+            passes[words] = coloured != ("not" in thing.attributes)
         for word in SIZE_WORDS.keys() & thing.attributes:
             if middle := _middle_length(Layout(raster, census.found)):
-                fits &= (layout(False).length >= middle) == SIZE_WORDS[word]
+                passes[word] = (layout(False).length >= middle) == SIZE_WORDS[word]
                 side = "at least" if SIZE_WORDS[word] else "under"
                 notes.append(f"'{word}' was taken as {side} {middle:.3g} {raster.unit} long.")
             else:
@@ -84,17 +87,24 @@ class Selector:
                 unchecked.append(size.words)
             else:
                 values = layout(size.pixels).measure(size.measure)
-                fits &= (values >= size.low) & (values <= size.high)
+                passes[size.words] = (values >= size.low) & (values <= size.high)
         for anchor in conditions:
             pixels = bool(anchor.gap and anchor.gap.pixels)
             if anchor.gap and raster.unit == "px" and not pixels:
                 unchecked.append(anchor.words)
             else:
                 others = self._chosen.get(anchor.target, census).matches
-                fits &= self._placed(findings, others, anchor, pixels) != anchor.negated
+                passes[anchor.words] = (
+                    self._placed(findings, others, anchor, pixels) != anchor.negated
+                )
+        failed = [
+            next((f"fails '{words}'" for words, mask in passes.items() if not mask[n]), "")
+            for n in range(len(findings))
+        ]
+        _record(thing, census, findings, failed)
         marked = [
-            one.model_copy(update={"fits": bool(ok)})
-            for one, ok in zip(findings, fits, strict=True)
+            one.model_copy(update={"fits": not why})
+            for one, why in zip(findings, failed, strict=True)
         ]
         marked.sort(key=lambda one: not one.fits)
         return census.model_copy(update={"findings": marked, "notes": notes, "unscaled": unchecked})
@@ -163,6 +173,23 @@ def limited(
     for shape in (region and region_shape(raster, region), polygon):
         census = census if shape is None else _inside(census, _centres(census), shape)
     return census
+
+
+def _record(thing: Target, census: Census, findings: list[Finding], failed: list[str]) -> None:
+    reasons = {one.box: why for one, why in zip(findings, failed, strict=True)}
+    elsewhere = f"outside the {thing.region.words}" if thing.region else ""
+    verdicts = [
+        (one.box, one.confidence, weak(one.confidence) or reasons.get(one.box, elsewhere))
+        for one in census.findings
+    ]
+    if not (thing.name and verdicts):
+        return
+    with span("select", "selection", thing=thing) as recorded:
+        recorded.weigh(thing.name, verdicts)
+        tally = Counter(why for *_, why in verdicts if why).most_common()
+        recorded.summary = f"Kept {recorded.kept:,} of {len(verdicts):,} for '{thing.name}'" + (
+            f"; dropped: {', '.join(f'{why} ({n:,})' for why, n in tally)}." if tally else "."
+        )
 
 
 def _centres(census: Census) -> shapely.STRtree:

@@ -1,0 +1,53 @@
+"""A trace as one HTML file. Its pictures are cut from the image now, as the trace holds none."""
+
+import base64
+import json
+from collections.abc import Sequence
+
+import jinja2
+from PIL import Image
+
+from skyloupe.agent.diagnosis import branch_words, suspects
+from skyloupe.core.geometry import Box
+from skyloupe.core.trace import Span, Trace
+from skyloupe.imagery.drawing import as_small_jpeg, draw_crop, draw_overview
+from skyloupe.imagery.heat import heat_layer
+from skyloupe.imagery.raster import Raster
+
+_CROPS = 12  # of those kept, and as many of those dropped
+_CROP_PX, _OVERVIEW_PX = 132, 900
+_PAGES = jinja2.Environment(
+    loader=jinja2.PackageLoader("skyloupe", "agent"), autoescape=True, trim_blocks=True
+)
+
+
+def trace_page(trace: Trace, raster: Raster | None) -> str:
+    """`raster` is None if the image has changed or gone."""
+    overview = raster and draw_overview(raster, _OVERVIEW_PX)
+
+    def heat(span: Span) -> str | None:
+        if not (raster and overview and span.heat):
+            return None
+        layer = heat_layer(span.heat, raster.bounds, overview.size)
+        return _address(Image.alpha_composite(overview.convert("RGBA"), layer).convert("RGB"))
+
+    def place(box: Sequence[float]) -> str:
+        assert raster
+        x1, y1, x2, y2 = raster.bounds.fractions(Box(*box))
+        return f"left:{x1:.2%};top:{y1:.2%};width:{x2 - x1:.2%};height:{y2 - y1:.2%}"
+
+    return _PAGES.get_template("trace.html").render(
+        trace=trace,
+        suspects=suspects(trace),
+        overview=overview and _address(overview),
+        heat=heat,
+        place=place,
+        crop=lambda box: raster and _address(draw_crop(raster, Box(*box), _CROP_PX)),
+        most_crops=_CROPS,
+        branch_words=branch_words,
+        as_json=lambda value: json.dumps(value, ensure_ascii=False),
+    )
+
+
+def _address(picture: Image.Image) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(as_small_jpeg(picture)).decode()}"

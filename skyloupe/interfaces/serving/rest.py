@@ -1,0 +1,98 @@
+"""The REST API."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request
+from fastapi.responses import HTMLResponse, Response
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel, Field
+from sse_starlette import EventSourceResponse
+
+from skyloupe.agent.abilities import Abilities, PixelBox
+from skyloupe.agent.agent import Agent
+from skyloupe.agent.replies import ImagePage
+from skyloupe.core.answer import Answer
+from skyloupe.core.conversation import Turn
+from skyloupe.core.scene import Scene
+from skyloupe.core.trace import Trace
+from skyloupe.imagery.info import ImageInfo
+from skyloupe.interfaces.serving.work import done_for, streamed
+from skyloupe.tools.pointing import read_box
+
+_JPEG: dict[int | str, dict[str, object]] = {200: {"content": {"image/jpeg": {}}}}
+
+
+class Asked(BaseModel, extra="forbid"):
+    image: str = Field(description="Its path within the served folder.")
+    question: str = ""
+    choices: list[str] | None = None
+    like: PixelBox | None = Field(None, description="Find more like what is in this box.")
+    within: list[tuple[float, float]] | None = Field(None, description="A polygon, in pixels.")
+    thread: str | None = Field(None, description="Questions that share it can refer back.")
+
+
+class SceneAsked(BaseModel, extra="forbid"):
+    image: str
+    things: list[str] = Field([], max_length=12, description="Else what is most clearly there.")
+
+
+def rest_routes(agent: Agent) -> APIRouter:
+    # The guard checks the token; this only puts it in the OpenAPI description.
+    api = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
+    able, jobs = Abilities(agent), agent.jobs
+
+    @api.get("/images")
+    def images(contains: str = "", offset: Annotated[int, Query(ge=0)] = 0) -> ImagePage:
+        """The images in the folder, a hundred at a time."""
+        return able.list_images(contains, offset)
+
+    @api.get("/info")
+    async def info(request: Request, image: str) -> ImageInfo:
+        """How an image is read: its size, bands and place."""
+        found = await done_for(request, jobs, partial(agent.info, image))
+        return found.model_copy(update={"name": image})
+
+    @api.post("/ask")
+    async def ask(request: Request, asked: Asked) -> Answer:
+        return await done_for(request, jobs, partial(agent.ask, **dict(asked)))
+
+    @api.post("/ask/stream", response_class=EventSourceResponse)
+    async def ask_with_progress(asked: Asked) -> EventSourceResponse:
+        """Server-sent events: `progress` as the work goes on, and then `answer` or `error`."""
+        return streamed(jobs, partial(agent.ask, **dict(asked)), "answer")
+
+    @api.post("/scene")
+    async def scene(request: Request, asked: SceneAsked) -> Scene:
+        """Every object of some kinds, and their relations."""
+        return await done_for(request, jobs, partial(agent.scene, asked.image, asked.things))
+
+    @api.get("/view", response_class=Response, responses=_JPEG)
+    async def view(
+        request: Request,
+        image: str,
+        box: Annotated[str | None, Query(examples=["0,0,512,512"])] = None,
+    ) -> Response:
+        """A picture of a box, or of the whole image."""
+
+        def look() -> bytes | None:
+            shown = [*read_box(box, agent.toolkit.open(image).viewed)] if box else None
+            return able.view(image, shown).picture
+
+        return Response(await done_for(request, jobs, look), media_type="image/jpeg")
+
+    @api.get("/threads/{thread}")
+    def history(thread: str) -> list[Turn]:
+        """A conversation's questions and answers, in order."""
+        return agent.history(thread)
+
+    @api.get("/traces/{trace}.html", response_class=HTMLResponse)
+    async def explain(request: Request, trace: str) -> str:
+        """The run behind an answer's `trace`, as one page with its heat maps and crops."""
+        return await done_for(request, jobs, partial(agent.explain, trace))
+
+    @api.get("/traces/{trace}")
+    def record(trace: str) -> Trace:
+        return agent.trace(trace)
+
+    return api
