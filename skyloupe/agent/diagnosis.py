@@ -53,6 +53,8 @@ def _close_calls(span: Span) -> list[str]:
     weak = (one for one in span.candidates if one.dropped and one.score < FOUND)
     missed = [one.score for one in weak if one.score >= FOUND - _CLOSE]
     shaky = [one.score for one in span.candidates if not one.dropped and one.score < FOUND + _CLOSE]
+    if span.kind == "search" and span.kept > len(shaky):
+        shaky = []  # an answer rests on a search's best
     if missed and not (span.kind == "search" and span.kept):
         calls.append(f"Just missed the bar of {FOUND} as '{label}': {_scores(missed)}.")
     if shaky:

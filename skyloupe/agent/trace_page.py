@@ -43,6 +43,7 @@ def trace_page(trace: Trace, raster: Raster | None) -> str:
         heat=heat,
         place=place,
         crop=lambda box: raster and _address(draw_crop(raster, Box(*box), _CROP_PX)),
+        detected=any(span.kind == "detection" and span.candidates for span in trace.spans()),
         most_crops=_CROPS,
         branch_words=branch_words,
         as_json=lambda value: json.dumps(value, ensure_ascii=False),

@@ -96,7 +96,7 @@ def _print_span(span: "Span", indent: str) -> None:
         verdict = f"dropped: {one.dropped}" if one.dropped else "kept"
         _say(f"{indent}  {one.score:.2f}  {[*one.box.rounded()]!s:26} {verdict}", dim=True)
     if (more := span.kept + span.dropped - len(shown)) > 0:
-        _say(f"{indent}  and {more:,} clearer cases", dim=True)
+        _say(f"{indent}  and {more:,} more", dim=True)
     for child in span.children:
         _print_span(child, indent)
 

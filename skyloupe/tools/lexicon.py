@@ -37,7 +37,10 @@ class Lexicon:
         same |= vocabulary.mentioned(target.detail if entry else target.phrase)
         allies = vocabulary.with_overlaps(same)
         allies |= {name for other in surroundings for name in vocabulary.mentioned(other.name)}
-        vector = unit(self.vectors([target.phrase, entry or target.phrase]).mean(0))
+        phrases = [target.phrase, entry or target.phrase]
+        if entry and (seen_as := vocabulary.things[entry].seen_as):
+            phrases = [target.model_copy(update={"name": name}).phrase for name in seen_as]
+        vector = unit(self.vectors(phrases).mean(0))
         return Query(target.phrase, vector, self._rivals(allies), self._logit_scale)
 
     def example_query(

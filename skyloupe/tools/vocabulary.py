@@ -21,6 +21,8 @@ class Thing(BaseModel, extra="forbid"):
     overlaps: list[str] = []
     metres: tuple[PositiveFloat, PositiveFloat] | None = None
     ground: bool = False
+    sprawls: bool = False
+    seen_as: list[str] = []
 
 
 class Vocabulary:

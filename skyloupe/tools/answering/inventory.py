@@ -60,7 +60,7 @@ def list_neighbours(outcome: Outcome, around: Inventory | None) -> Answer:
     if around.cover:
         text += f" The ground about it is mostly {_joined(around.cover)}."
     answer = Answer(
-        text=f"{text} It is {outcome.place(centre.box)}.",
+        text=f"{text} The {thing.name} itself is {outcome.place(centre.box)}.",
         value=", ".join(parts or around.cover) or None,
         status="answered" if parts or around.cover else "unsure",
         confidence=centre.confidence * min((one.score for one in others), default=0.5),

@@ -32,6 +32,8 @@ class Outcome:
         """The best place, and the others that are too strong to leave out."""
         found = self.searches[thing].found
         if isinstance(self.searches[thing], Census):
+            if thing not in self.plan.targets:  # only the clearest is measured from
+                return found[:1]
             return self.searches[thing].matches or found[:1]
         return found[:1] + [other for other in found[1:] if other.confidence >= CONFIDENT]
 
@@ -178,6 +180,9 @@ class Outcome:
         if isinstance(search, Census):
             if not search.searched:
                 return notes
+            if thing == self.plan.reference and search.found[1:] and not thing.rank:
+                others = f"{len(search.found)} {plural(thing.name)}"
+                notes.append(f"Of the {others} found, the clearest was measured from.")
             if search.rough:
                 notes.append(f"No single {thing.name} could be outlined, so its extent is rough.")
         area = "the whole image"

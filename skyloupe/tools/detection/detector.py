@@ -12,7 +12,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import expit
 
-from skyloupe.core.findings import FOUND, Census, Finding, weak
+from skyloupe.core.findings import Census, Finding, weak
 from skyloupe.core.geometry import Box
 from skyloupe.core.progress import report
 from skyloupe.core.trace import Span, brief, span
@@ -115,19 +115,14 @@ class Detector:
         )
 
     def explain(self, span: Span) -> None:
-        chances, alone = expit(self._verdict.scores), {*self._verdict.ranked.tolist()}
-        span.weigh(
-            self._query.label,
-            (
-                (one.box, chance, weak(chance) if n in alone else "overlaps a better outline")
-                for n, (one, chance) in enumerate(zip(self.pool.proposals, chances, strict=True))
-                if n in alone or chance >= FOUND
-            ),
-        )
+        alone, chances = self._verdict.ranked, expit(self._verdict.scores)
+        verdicts = ((self.pool.proposals[n].box, chances[n], weak(chances[n])) for n in alone)
+        span.weigh(self._query.label, verdicts)
         span.outputs = brief({"tiles": sorted(self.pool.tiles), "crops": len(self.pool.checks)})
         span.summary = (
             f"Outlined {len(self.pool.proposals):,} shapes in {len(self.pool.tiles)} tiles,"
-            f" and took {span.kept:,} for '{self._query.label}'."
+            f" of which {len(alone):,} overlap no better one, and took {span.kept:,} for"
+            f" '{self._query.label}'."
         )
 
     def _usual_size(self, seeds: Sequence[Box]) -> float:

@@ -114,7 +114,8 @@ def _filled(plan: Plan, focus: Focus, reference: Reference) -> Plan:
         words = thing.name.split()
         if not (marks := [word for word in words if word.startswith((GROUP, ONE))]):
             return [thing]
-        unchecked.extend(filter(None, [" ".join(word for word in words if word not in marks)]))
+        if plan.intent != "describe":  # a model sees the whole question
+            unchecked.extend(filter(None, [" ".join(word for word in words if word not in marks)]))
         if marks[0].startswith(ONE) and focus.one:
             return [thing.model_copy(update={"name": focus.one.name, "pin": focus.one.pin})]
         if not focus.group:

@@ -114,8 +114,9 @@ class CensusTaker:
             )
         # A lake or a road has no shape of its own: the segmenter would give a piece of it.
         entry = self._kit.vocabulary.entry(kind.name)
+        known = self._kit.vocabulary.things[entry] if entry else None
         pointed = [kind.like.box] if kind.like and kind.like.box else []
-        if not (search.found or pointed) or (entry and self._kit.vocabulary.things[entry].ground):
+        if not (search.found or pointed) or (known and (known.ground or known.sprawls)):
             census.rough = bool(search.found)
             return census
         kit, index = self._kit, self._kit.index(self._image)

@@ -7,7 +7,6 @@ from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Anchor, Plan, Target
 from skyloupe.core.regions import Region
 from skyloupe.tools.corrections import Corrections
-from skyloupe.tools.detection.sliding import distinct
 from skyloupe.tools.patchify import even_grid
 from skyloupe.tools.places import NEAR
 from skyloupe.tools.scene.inventory import Inventory, survey
@@ -17,6 +16,7 @@ from skyloupe.tools.toolkit import Toolkit
 
 _KINDS_TRIED = 5
 _LEAST_WINDOW_PX = 96
+_SAME = 0.3  # an IoU
 _PART_OF_IT = 0.6  # of a box; with so much in the object's own, it is the object or a part of it
 
 
@@ -35,7 +35,7 @@ def find_neighbours(
     kinds, cover = survey(kit, image, raster.coverage.with_data([*dict.fromkeys(windows)]))
 
     def is_other(one: Box) -> bool:
-        return one.overlap(box) < _PART_OF_IT * one.area and one.iou(box) < _PART_OF_IT / 2
+        return one.overlap(box) < _PART_OF_IT * one.area and one.iou(box) < _SAME
 
     censuses, entries = dict(known), {*filter(None, map(vocabulary.entry, known))}
     fresh = [kind for kind in kinds if kind.name not in vocabulary.with_overlaps(entries)]
@@ -58,7 +58,7 @@ def find_neighbours(
     for kind in plan.targets:
         # One object may go by two names, as "car" and "vehicle".
         others = [one for one in chosen[kind].matches if is_other(one.box)]
-        new = [one for one in others if len(distinct([*listed, one])) > len(distinct(listed))]
+        new = [one for one in others if all(one.box.iou(old.box) < _SAME for old in listed)]
         if new:
             neighbours[kind.name] = Census(findings=new, area=area)
             listed += new

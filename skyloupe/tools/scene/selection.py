@@ -9,7 +9,7 @@ import shapely
 from numpy.typing import NDArray
 from shapely.affinity import translate
 
-from skyloupe.core.findings import Census, Finding, weak
+from skyloupe.core.findings import FOUND, Census, Finding, weak
 from skyloupe.core.plan import Anchor, Plan, Rank, Target
 from skyloupe.core.regions import Region
 from skyloupe.core.trace import span
@@ -181,6 +181,7 @@ def _record(thing: Target, census: Census, findings: list[Finding], failed: list
     verdicts = [
         (one.box, one.confidence, weak(one.confidence) or reasons.get(one.box, elsewhere))
         for one in census.findings
+        if census.source == "trained" or one.confidence >= FOUND  # or its detection shows it
     ]
     if not (thing.name and verdicts):
         return
