@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint vendor
 
 install: .venv/installed
 
@@ -22,3 +22,12 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Rebuilds the bundle of OpenLayers that is committed with the viewer. Only this needs Node.
+VENDOR := skyloupe/interfaces/viewer/vendor
+vendor:
+	npm install --silent --no-save --prefix build/vendor ol@10.11.0 esbuild
+	NODE_PATH=build/vendor/node_modules build/vendor/node_modules/.bin/esbuild $(VENDOR)/parts.js \
+		--bundle --minify --format=esm --outfile=$(VENDOR)/ol.js
+	cd build/vendor/node_modules && tail -n +1 ol/LICENSE.md rbush/LICENSE quickselect/LICENSE \
+		> $(CURDIR)/$(VENDOR)/LICENSES.txt

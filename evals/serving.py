@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -12,8 +13,10 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import cycle, islice, pairwise
 from pathlib import Path
+from random import Random
 from statistics import median
 from typing import Any
+from urllib.parse import urlencode
 
 import httpx
 import openai
@@ -24,7 +27,6 @@ from mcp import Client, StdioServerParameters
 from skyloupe import Agent, Answer
 
 app = typer.Typer(add_completion=False)
-_REPEATS = 30
 
 
 @contextmanager
@@ -32,10 +34,11 @@ def server(*arguments: object) -> Iterator[tuple[str, psutil.Process]]:
     command = [sys.executable, "-m", "skyloupe", *map(str, arguments), "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            assert process.stderr and (
-                url := re.search(r"http://[\d.:]+", process.stderr.readline())
+            assert process.stderr
+            yield (
+                re.findall(r"http://[\d.:]+", process.stderr.readline())[0],
+                psutil.Process(process.pid),
             )
-            yield url[0], psutil.Process(process.pid)
         finally:
             process.terminate()
 
@@ -98,9 +101,41 @@ def crowd(folder: Path, questions: list[str], callers: int = 16, total: int = 50
     typer.echo(f"{same} of {len(answers)} answers are those that one caller alone gets")
 
 
-def _median_ms(work: Callable[[], object]) -> float:
+@app.command()
+def viewer(image: Path, question: str) -> None:
+    """The first view in Chromium, and tiles at every level while `question` is being answered."""
+    from playwright.sync_api import sync_playwright
+
+    with server("serve", image.parent) as (url, _), sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for title in ("First view, of a server just started", "In another browser"):
+            page, start = browser.new_page(), time.perf_counter()
+            with page.expect_response(re.compile("/tiles/"), timeout=0) as first:
+                page.goto(f"{url}/?{urlencode({'image': image.name})}", wait_until="commit")
+            page.wait_for_selector("#map canvas")
+            typer.echo(f"{title}: {time.perf_counter() - start:.2f} s")
+        query = first.value.url.partition("?")[2]
+        browser.close()
+        web, random = httpx.Client(base_url=f"{url}/api", timeout=None), Random(0)
+        info = web.get("/info", params={"image": image.name}).json()
+
+        def tile() -> None:
+            level = random.randrange((max(info["width"], info["height"]) // 256).bit_length())
+            x, y = (random.randrange(info[side]) >> (8 + level) for side in ("width", "height"))
+            web.get(f"/tiles/{level}/{x}/{y}?{query}").raise_for_status()
+
+        typer.echo(f"A tile: {_median_ms(tile, 200):.0f} ms")
+        asked = {"image": image.name, "question": question}
+        with web.stream("POST", "/ask/stream", json=asked) as events:
+            lines = events.iter_lines()
+            next(line for line in lines if '"message":"Searching for' in line)
+            typer.echo(f"A tile, while a question runs: {_median_ms(tile, 200):.0f} ms")
+            assert httpx.get(f"{url}/health").json()["under_way"], "the question ended too soon"
+
+
+def _median_ms(work: Callable[[], object], repeats: int = 30) -> float:
     """After a first run, which is not timed."""
-    ends = [(work(), time.perf_counter())[1] for _ in range(_REPEATS + 1)]
+    ends = [(work(), time.perf_counter())[1] for _ in range(repeats + 1)]
     return 1000 * median(end - start for start, end in pairwise(ends))
 
 

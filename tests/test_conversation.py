@@ -80,6 +80,12 @@ def after(first, question, one=True):
         ("How far is it from the pier?", f"measure distance | {IT} | from the pier"),
         ("How many cars are within 50 m of it?", "count | car | within 50 m of the boat"),
         ("Which is nearest to it?", "locate | nearest boat | from the boat"),
+        ("no, I meant cars", "count | car"),
+        ("How many are ferries?", "count | ferry"),
+        ("How many cars are nearby?", "count | car | near the boat"),
+        ("and the width?", f"measure width | {IT}"),
+        ("what about its colour?", f"colour | {IT}"),
+        ("What is the average length?", "measure average length | boat"),
         ("only the tallest ones", "count | boat ?tallest"),
     ],
 )
@@ -102,6 +108,18 @@ def test_follow_ups(question, reading):
         ("How long is the largest boat?", "and the smallest?", "measure length | smallest boat"),
         ("Where is the largest boat?", "only the red ones", "locate | largest red boat"),
         ("Where is the tennis court?", "how many are there?", "count | tennis court"),
+        ("Count boats in the top half", "and in the whole image?", "count | boat"),
+        ("Count red boats near the pier", "What about cars everywhere?", "count | car"),
+        ("Count red boats near the pier", "and in total?", "count | boat"),
+        ("Count red boats", "all of them", "count | boat"),
+        ("Count boats over 20 m", "how many are under 20 m?", "count | boat, under 20 m"),
+        ("Count boats over 9 m", "only those under 20 m", "count | boat, over 9 m, under 20 m"),
+        (
+            "Count boats by a dam",
+            "how many are not near the dam",
+            "count | boat | not near the dam",
+        ),
+        ("Count boats in the top half", "Count the cars in that area", "count | car, in the top"),
         ("Is there a stadium?", "what about a lake?", "presence | lake"),
     ],
 )
@@ -127,6 +145,13 @@ def test_what_is_kept_and_what_is_replaced(first, question, reading):
         "How many red cars?",
         "What are those buildings?",
         "tennis court",
+        "In which half are the cars?",
+        "Near the pier are there cars?",
+        "Left to right, list the cars",
+        "Is it cloudy?",
+        "What season is it?",
+        "Find the building and tell me how big it is",
+        "Just count the cars",
     ],
 )
 def test_a_whole_question_stands_alone(question):
@@ -174,6 +199,29 @@ def test_nothing_else_carries_over_and_threads_stay_apart(agent, harbour, apron)
     assert agent.ask(apron, "How long is it?", thread="b").value is None
     agent.forget("a")
     assert (agent.history("a"), len(agent.history("b"))) == ([], 3)
+
+
+def test_follow_ups_agree_with_what_was_found(agent, harbour):
+    talk = {
+        "How many boats?": 5,
+        "Thanks a lot!": None,
+        "what colour are they?": "white",
+        "Are they all white?": False,
+        "How many boats are there?": 5,
+        "how many others?": None,
+        "which is the largest?": "lower right",
+        "how long is the boat?": 50,
+        "in feet?": 50,
+        "and the red one?": 30,
+        "how many piers?": 1,
+        "how wide is that boat?": 8,
+        "any red?": True,
+        "How far is the pier from the boat nearest the pier?": pytest.approx(28, abs=1),
+    }
+    answers = {said: agent.ask(harbour, said, thread="agrees") for said in talk}
+    assert {said: answer.value for said, answer in answers.items()} == talk
+    assert not any("patchify" in answer.route for answer in answers.values())
+    assert "164 feet" in answers["in feet?"].text
 
 
 def test_the_recipe(apron):

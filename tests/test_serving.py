@@ -77,6 +77,7 @@ def test_the_recipes(serve, scene, capsys):
         "old port (2).tif: how many boats?",
         'How many boats does the image "2024/Old Port (2).TIF" contain?',
         "How many boats? `Old Port (2).TIF`",
+        "How many boats are in **Old Port (2).TIF**? https://example.org/about",
     ],
 )
 def test_a_file_is_named_in_the_message(serve, harbour, tmp_path, question):
@@ -102,6 +103,22 @@ def test_follow_ups_streams_and_attachments(serve, harbour, tmp_path):
     assert (chunks[-1].choices[0].finish_reason, last.usage.total_tokens) == ("stop", 0)
     with pytest.raises(openai.NotFoundError, match=r"no image called other\.tif"):
         say(web, first, "And in other.tif?", stream=True)
+
+
+def test_a_chat_wanders_and_still_means_the_same(serve, harbour):
+    web = serve()
+    shutil.copy(harbour, harbour.with_name("other.tif"))
+    start = "How many boats?", "harbour.tif", "Thanks a lot!", "which images are there?"
+    assert say(web, *start, "only the white ones").startswith("There are 3 white boats")
+    slip = *start, "How many piers are in ohter.tif?"
+    assert say(web, *slip, "How many boats?").startswith("Attach an image or name one")
+    assert re.match(r"(?s)There is 1 pier.*in other\.tif", say(web, *slip, "other.tif"))
+    with pytest.raises(openai.NotFoundError):
+        say(web, "\u6e2f" * 100 + "harbour.tif")
+    for odd in ({"image": "\ud83d"}, {"choices": ["\ud83d"]}):
+        body = json.dumps({"image": "harbour.tif", "question": "How many boats?"} | odd)
+        reply = web.post("/api/ask", content=body, headers={"Content-Type": "application/json"})
+        assert 400 <= reply.status_code < 500
 
 
 def test_a_front_end_s_chores_start_no_search(serve, harbour):
@@ -147,7 +164,7 @@ def test_what_was_asked_of_other_images_is_out_of_reach(serve, agent, harbour, t
         serve(folder=tmp_path / "served"),
     )
     assert web.get("/api/threads/mine").json() == []
-    assert [web.get(f"/api/traces/{n}").status_code for n in (answer.trace, "last")] == [400] * 2
+    assert [web.get(f"/api/traces/{n}").status_code for n in (answer.trace, "last")] == [403, 422]
     outside = web.post("/api/ask", json={"image": "../harbour.tif", "question": "How many boats?"})
     assert outside.status_code == 403
     with pytest.raises(openai.PermissionDeniedError):

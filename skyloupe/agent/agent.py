@@ -13,7 +13,7 @@ from skyloupe.agent.runner import Runner
 from skyloupe.agent.teacher import Teacher
 from skyloupe.core.answer import Answer
 from skyloupe.core.conversation import Turn
-from skyloupe.core.errors import ImageError, InputError
+from skyloupe.core.errors import ForbiddenError, ImageError, InputError
 from skyloupe.core.progress import Listener, Progress
 from skyloupe.core.scene import Scene
 from skyloupe.core.settings import Settings
@@ -79,13 +79,7 @@ class Agent(Teacher):
         pixels; `each` adds a row for each polygon.
         `like`, a box or a picture's file, shows the thing; with no question, all are found.
         Questions in one `thread` are kept, and each may refer to the one before."""
-        asked = Question(image=str(image), question=question, choices=choices, each=each)
-        asked["within"] = _written(within)
-        if like is not None:
-            written = str(like) if isinstance(like, str | Path) else ",".join(map(str, like))
-            asked["like"], asked["question"] = written, question or MORE_LIKE_THIS
-            if isinstance(like, str | Path):
-                self.toolkit.inputs.add(Path(like).expanduser().absolute())
+        asked = self._question(image, question, choices, within, each, like)
         return self.run(asked, thread, on_progress)["answer"]
 
     def scene(
@@ -103,6 +97,14 @@ class Agent(Teacher):
         asked = Question(image=str(image), question="What is in this image?", things=names)
         asked["within"] = _written(within)
         return self.run(asked, None, on_progress)["scene"]
+
+    def take_turn(
+        self, image: str | Path, question: str, choices: Choices = None, **options: Unpack[Options]
+    ) -> Turn:
+        """`ask`, giving the whole turn, which `ask_again` takes."""
+        given = options.get("within"), options.get("each", False), options.get("like")
+        result = self.run(self._question(image, question, choices, *given), options.get("thread"))
+        return Turn.model_validate_json(result["turn"])
 
     def ask_again(self, thread: str, turn: Turn) -> Turn:
         """Answer a turn afresh, as after a `mark`. The new turn takes its place in the thread."""
@@ -137,7 +139,7 @@ class Agent(Teacher):
         traces, fence = self.toolkit.traces, self.toolkit.images.fence
         trace = traces.find(run if isinstance(run, str) else run.trace or "")
         if fence and not (fence.allows_urls if is_url(trace.image) else fence.holds(trace.image)):
-            raise InputError("That run was on an image outside `folder`.")
+            raise ForbiddenError("That run was on an image outside `folder`.")
         return with_earlier_work(trace, traces)
 
     def explain(self, run: Answer | str = "last") -> str:
@@ -226,6 +228,24 @@ class Agent(Teacher):
         self.jobs.stop()
         self.run.close()
         self.toolkit.close()
+
+    def _question(
+        self,
+        image: str | Path,
+        question: str,
+        choices: Choices,
+        within: Areas,
+        each: bool,
+        like: Like,
+    ) -> Question:
+        asked = Question(image=str(image), question=question, choices=choices, each=each)
+        asked["within"] = _written(within)
+        if like is not None:
+            written = str(like) if isinstance(like, str | Path) else ",".join(map(str, like))
+            asked["like"], asked["question"] = written, question or MORE_LIKE_THIS
+            if isinstance(like, str | Path):
+                self.toolkit.inputs.add(Path(like).expanduser().absolute())
+        return asked
 
     def _source_of(self, result: Answer | Scene, image: str | Path) -> Raster:
         """The image that a result is about, in the pixels of its boxes."""

@@ -8,15 +8,19 @@ from skyloupe.core.answer import Answer
 from skyloupe.core.plan import Plan, Target
 
 
-class Focus(BaseModel):
+class Subject(BaseModel):
+    group: Plan | None = Field(None, description='Its targets and conditions are "they".')
+    one: Target | None = Field(None, description='"It", with its pin.')
+
+
+class Focus(Subject):
     """What the words of a follow-up stand for."""
 
     image: str = Field(description="Its fingerprint.")
     question: str = Field(description="The last that was asked in full.")
     wording: str = Field(description="The last question, as a language model is to see it.")
     asked: Plan = Field(description='What "and the red ones?" asks again.')
-    group: Plan | None = Field(None, description='Its targets and conditions are "they".')
-    one: Target | None = Field(None, description='"It", with its pin.')
+    before: list[Subject] = Field([], description='For "that ship"; the latest first.')
     counted: list[str] = Field([], description="The kinds of which every object is known.")
     within: str | None = None
 

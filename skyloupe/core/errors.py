@@ -16,8 +16,8 @@ class ImageError(SkyloupeError):
     """An image cannot be read."""
 
 
-class MissingError(ImageError):
-    """There is no such image."""
+class MissingError(ImageError, InputError):
+    """There is no such image, or no such thing of one."""
 
 
 class ForbiddenError(ImageError):

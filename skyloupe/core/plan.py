@@ -136,6 +136,8 @@ class Plan(BaseModel):
     quantity: Span | None = None
     """For `presence`: how many there must be."""
     comparison: Comparison | None = None
+    of_all: bool = False
+    """It is about objects that are all known already, so no search is needed."""
     direction: Region | None = None
     """For `neighbours`: the side on which they are to be."""
     choices: list[str] = []
@@ -209,4 +211,5 @@ class Plan(BaseModel):
             self.intent in ("count", "compare", "inventory", "neighbours")
             or self.measure in ("length", "width", "area")
             or self.has_exact_conditions
+            or self.of_all
         )

@@ -115,7 +115,7 @@ def span(name: str, kind: Kind, **inputs: object) -> Iterator[Span]:
     try:
         yield new
     except BaseException as error:
-        new.error = one_line(error) or type(error).__name__
+        new.error = storable(one_line(error)) or type(error).__name__
         raise
     finally:
         new.seconds = time.perf_counter() - started
@@ -143,7 +143,12 @@ def brief(value: object) -> Any:
         case list() | tuple():
             more = len(value) - _MOST_ITEMS
             return [*map(brief, islice(value, _MOST_ITEMS)), *[f"and {more} more"] * (more > 0)]
-    return str(value)[:_MOST_CHARS]
+    return storable(value)
+
+
+def storable(text: object) -> str:
+    """What a caller gives may not be Unicode, and may be far over its limit."""
+    return str(text)[:_MOST_CHARS].encode(errors="replace").decode()
 
 
 def redacted(json: str, secrets: Iterable[str]) -> str:

@@ -25,6 +25,7 @@ from skyloupe.tools.planning.areas import about_one_area
 from skyloupe.tools.planning.follow_up import FollowUp, Unclear, read_follow_up, without_pins
 from skyloupe.tools.planning.model import plan_by_model
 from skyloupe.tools.planning.question import checked_question
+from skyloupe.tools.planning.references import is_small_talk
 from skyloupe.tools.planning.rules import plan_by_rules, plan_inventory
 from skyloupe.tools.pointing import pointed, read_like, without_pointer
 from skyloupe.tools.scene.census import CensusTaker, is_too_coarse
@@ -42,6 +43,8 @@ def plan(state: State, kit: Toolkit) -> State:
     update |= State(censuses=[], searches=[], text_model_works=False, each=state.get("each", False))
     follow_up: FollowUp | None = None
     try:
+        if is_small_talk(question):
+            raise Unclear('Ask about the image, such as "How many ships are there?".')
         if earlier and state.get("again"):
             follow_up = FollowUp(earlier.asked, earlier.wording, is_fragment=True)
         elif earlier:
@@ -51,7 +54,7 @@ def plan(state: State, kit: Toolkit) -> State:
         return update | State(plan=Plan(intent="describe"), answer=answer)
 
     if earlier and follow_up:
-        within = earlier.within if within is None else within
+        within = earlier.within if within is None and follow_up.keeps_area else within
         result = with_trained_names(kit, follow_up.plan)
         question = earlier.question if follow_up.is_fragment else question
         update["wording"] = follow_up.question
@@ -73,10 +76,12 @@ def plan(state: State, kit: Toolkit) -> State:
         if not (kit.vocabulary.entry(thing.name) or thing.like or trained_for(kit, thing))
     ]
 
-    hunt = result
+    hunt, kinds = result, result.sought
     if needs_objects(update, kit):
         taker = CensusTaker(kit, image, result, areas)
         hunt, update["windows"] = taker.to_search(), [taker.area]
+        kinds = [*map(taker.kind, kinds)]
+    span.outputs["searched as"] = [kind.phrase for kind in kinds]
     return update | State(hunt=hunt, matches=[None] * len(hunt.sought))
 
 

@@ -14,7 +14,7 @@ import xxhash
 
 from skyloupe.core.answer import Answer
 from skyloupe.core.errors import one_line
-from skyloupe.core.trace import MOST_CANDIDATES, Span, Trace, brief, span
+from skyloupe.core.trace import MOST_CANDIDATES, Span, Trace, brief, span, storable
 from skyloupe.graphs.state import State
 from skyloupe.imagery.files import address_of, public_name
 from skyloupe.stores.images import StoredImage
@@ -40,8 +40,8 @@ class Recorder:
         trace = Trace(
             id=uuid.uuid4().hex,
             started=datetime.now(UTC),
-            image=_storable(image),
-            question=_storable(state.get("question", "")),
+            image=storable(image),
+            question=storable(state.get("question", "")),
         )
         with self._lock:
             self._live[trace.id] = _Live(trace)
@@ -63,7 +63,7 @@ class Recorder:
                     recorded.inputs = essentials({key: watched[key] for key in [*watched.read]})
         except BaseException as error:
             was_stopped = isinstance(error, CancelledError | KeyboardInterrupt)
-            self._end(run, "stopped" if was_stopped else "error", _storable(one_line(error)))
+            self._end(run, "stopped" if was_stopped else "error", storable(one_line(error)))
             raise
         if live and not live.image:
             live.image = self._kit.images.get(state["image"])
@@ -99,11 +99,6 @@ def trace_key(question: str, answer: Answer) -> str:
     """The same for the same answer, which can so name its trace and still be repeatable."""
     told = question + answer.model_dump_json(exclude={"route"})
     return xxhash.xxh3_64_hexdigest(told.encode())[:12]
-
-
-def _storable(text: object) -> str:
-    """What the shell gives may not be Unicode, and a question may be far over its limit."""
-    return str(text)[:2000].encode(errors="replace").decode()
 
 
 class _Watched(dict[str, Any]):

@@ -63,7 +63,7 @@ def draw_view(raster: Raster, box: Box) -> Image.Image:
 def draw_crop(raster: Raster, box: Box, side: int, corners: Corners = None) -> Image.Image:
     shown = box.square(max(1.5 * box.longer_side, 96), raster.bounds)
     picture = Image.fromarray(raster.view(shown, side))
-    _trace(picture, shown, corners or box.corners, thin=side < _CROP_PX)
+    _trace(picture, shown, corners or box.corners)
     return picture
 
 
@@ -96,9 +96,9 @@ def draw_small(raster: Raster, evidence: Sequence[Evidence], first: int = 0) -> 
     return _with_evidence(overview, raster, evidence, shown, _SMALL_CROP_PX)
 
 
-def as_small_jpeg(picture: Image.Image) -> bytes:
+def as_small_jpeg(picture: Image.Image, quality: int = 78) -> bytes:
     file = io.BytesIO()
-    picture.save(file, "JPEG", quality=78)
+    picture.save(file, "JPEG", quality=quality)
     return file.getvalue()
 
 
@@ -135,7 +135,7 @@ def _mark(picture: Image.Image, shown: Box, box: Box, label: str = "", colour: s
         _tag(picture, (max(at.x1, 0), at.y1 - 20 if at.y1 >= 20 else at.y2), label, colour)
 
 
-def _trace(picture: Image.Image, shown: Box, corners: Corners, thin: bool) -> None:
+def _trace(picture: Image.Image, shown: Box, corners: Corners, thin: bool = False) -> None:
     fractions = map(shown.fraction_at, corners or [])
     points = [(x * picture.width, y * picture.height) for x, y in fractions]
     pen = ImageDraw.Draw(picture)

@@ -36,9 +36,10 @@ class Fence:
     allows_urls: bool
 
     def holds(self, path: str | Path) -> bool:
-        if "\0" in str(path):
+        try:
+            real = Path(os.path.realpath(path))
+        except ValueError:  # a null, or half a character
             return False
-        real = Path(os.path.realpath(path))
         return any(real.is_relative_to(one.resolve()) for one in (self.folder, self.attachments))
 
     def check(self, address: str, name: str) -> None:

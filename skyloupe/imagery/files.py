@@ -95,7 +95,8 @@ def locate(image: str | Path, fence: Fence | None = None) -> File:
         if fence:
             for sidecar in sidecars:
                 fence.check(sidecar.address, f"{sidecar.name} beside {image}")
-        return File(address, str(image), size, stamp(path), path, sidecars, fence=fence)
+        name = "the attachment" if fence and path.is_relative_to(fence.attachments) else str(image)
+        return File(address, name, size, stamp(path), path, sidecars, fence=fence)
     except OSError as error:
         raise ImageError(f"Cannot read {image}: {error.strerror}.") from None
 

@@ -163,8 +163,13 @@ class Raster:
         stored = Box(0, 0, self.source.width, self.source.height).part(part)
         stored = Box(*(round(edge, 6) for edge in stored))  # or whole pixels would be blended
         picture = self._pyramid.picture(stored, (size[1], size[0]) if swap else size)
-        picture = picture.swapaxes(0, 1) if swap else picture
-        return picture[:: -1 if flip_down else 1, :: -1 if flip_across else 1]
+        return upright(picture, self.orientation)
+
+
+def upright(stored: Pixels, orientation: int) -> Pixels:
+    swap, flip_across, flip_down = _TURNS[orientation]
+    picture = stored.swapaxes(0, 1) if swap else stored
+    return picture[:: -1 if flip_down else 1, :: -1 if flip_across else 1]
 
 
 def viewed_size(image: Path) -> tuple[int, int]:

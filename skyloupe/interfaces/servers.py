@@ -43,7 +43,7 @@ def serve(
     home: Home = None,
     others: Others = None,
 ) -> None:
-    """Serve a folder of images: as an OpenAI-compatible model, and by a REST API."""
+    """Serve a folder of images: in a viewer, as an OpenAI-compatible model, and by REST."""
     from skyloupe.interfaces.serving.app import build_app
     from skyloupe.interfaces.serving.guard import Policy
     from skyloupe.interfaces.serving.listening import listen
@@ -53,7 +53,7 @@ def serve(
     with open_agent(others, folder=folder, allow_urls=urls or None, home=home) as agent:
         agent.jobs.limit = queue
         app = build_app(agent, policy, public_url)
-        listen(app, agent, host, port, "Serving at {0}/, for OpenAI clients at {0}/v1")
+        listen(app, agent, host, port, "The viewer is at {0}/, and the OpenAI API at {0}/v1")
 
 
 def mcp(

@@ -137,19 +137,22 @@ class Library:
             if not (gone := connection.execute(query, (text,)).fetchall()):
                 raise InputError(f"The library has no label, caption or example '{name}'.")
             connection.execute("DELETE FROM marks WHERE label = ?1 OR picture = ?1", (text,))
-            for table, column in (
-                ("pictures", "id"),
-                ("vectors", "picture"),
-                ("hashes", "picture"),
-            ):
-                connection.execute(
-                    f"DELETE FROM {table} WHERE {column} NOT IN (SELECT picture FROM texts)"
-                )
-            connection.execute(_REVISE)
-        for kind, text in {*gone}:
-            if kind in self._searches and text not in self.counts(kind):
-                self._searches[kind].withdraw(text)
+            _drop_unused(connection)
+        self._withdraw({*gone})
         return len(gone)
+
+    def unmark(self, image: str, picture: str) -> None:
+        """Take back a mark, given the fingerprint of its image and the id of its example."""
+        query = "DELETE FROM marks WHERE image = ? AND picture = ? RETURNING label, is_right"
+        with self._database.transaction() as connection:
+            if not (gone := connection.execute(query, (image, picture)).fetchall()):
+                raise InputError("This image has no such mark.")
+            filed = [("label" if right else "wrong", label, picture) for label, right in gone]
+            connection.executemany(
+                "DELETE FROM texts WHERE (kind, text, picture) = (?, ?, ?)", filed
+            )
+            _drop_unused(connection)
+        self._withdraw({(kind, text) for kind, text, _ in filed})
 
     def export(self, path: Path) -> None:
         """Write one file, without the vectors, that `read_export` reads on any machine."""
@@ -239,6 +242,11 @@ class Library:
             self._rows("SELECT text, count(*) FROM texts WHERE kind = ? GROUP BY text", kind)
         )
 
+    def _withdraw(self, removed: set[tuple[Any, str]]) -> None:
+        for kind, text in removed:
+            if kind in self._searches and text not in self.counts(kind):
+                self._searches[kind].withdraw(text)
+
     def _publish(self, kind: Kind) -> dict[str, int]:
         """Bring Qdrant up to date, and return the texts that there are."""
         if texts := self.counts(kind):
@@ -288,6 +296,12 @@ def _unseen(
                 hashes[count] = offered[row]
                 count += 1
                 yield row
+
+
+def _drop_unused(connection: sqlite3.Connection) -> None:
+    for table, column in {"pictures": "id", "vectors": "picture", "hashes": "picture"}.items():
+        connection.execute(f"DELETE FROM {table} WHERE {column} NOT IN (SELECT picture FROM texts)")
+    connection.execute(_REVISE)
 
 
 def _keep_mark(connection: sqlite3.Connection, mark: Mark, picture: str) -> None:

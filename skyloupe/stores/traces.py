@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import zstandard
 
-from skyloupe.core.errors import InputError, StoreError
+from skyloupe.core.errors import MissingError, StoreError
 from skyloupe.core.lazy import loaded_once
 from skyloupe.core.settings import Settings
 from skyloupe.core.trace import Run, Trace, redacted
@@ -77,7 +77,7 @@ class Traces:
         with self._database.transaction() as connection:
             row = connection.execute(query, [name] if name == "last" else [name, number]).fetchone()
         if not row:
-            raise InputError(f"No run '{name}' is on record; `trace_mb` says how many are kept.")
+            raise MissingError(f"No run '{name}' is on record; `trace_mb` says how many are kept.")
         trace = Trace.model_validate_json(zstandard.decompress(row[1]))
         trace.number = row[0]
         return trace

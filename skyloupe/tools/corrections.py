@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from skyloupe.core.findings import FOUND, Finding, Search
+from skyloupe.core.findings import FOUND, Finding, Search, Shape
 from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Target
 from skyloupe.core.trace import current_span
@@ -99,9 +99,18 @@ def pinned(raster: Raster, found: Found, boxes: list[Box]) -> Found:
         same = [one for one in others if _same_object(box, one.box)]
         if nearest := max(same, key=lambda one: one.box.iou(box), default=None):
             others.remove(nearest)
-        own = nearest or Finding(box=box, confidence=1, shape=shape_in(raster, box))
+        own = nearest or Finding(box=box, confidence=1, shape=_shape_drawn(raster, box))
         pins.append(own.model_copy(update={"confidence": 1.0}))
     return found.model_copy(update={"findings": [*pins, *others]})
+
+
+def _shape_drawn(raster: Raster, box: Box) -> Shape:
+    """The object's own, unless that comes out much smaller than the box that its user drew."""
+    shape = shape_in(raster, box)
+    corners = np.array(Finding(box=box, confidence=1, shape=shape).corners)
+    if Box(*corners.min(0), *corners.max(0)).iou(box) >= 0.5:
+        return shape
+    return shape_in(raster, box, np.roll(box.corners, box.height > box.width, axis=0) * 1.0)
 
 
 def _same_object(one: Box, other: Box) -> bool:

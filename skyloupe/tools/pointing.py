@@ -25,9 +25,14 @@ _POINTER = re.compile(
     r"(?= *$| *[?.,!]| (?:are|is|in|on|at|near|within|can|do|there)\b)",
     re.IGNORECASE,
 )
+_AFTER_A_NOUN = re.compile(
+    r"\b(?!(?:many|more|others?|things?|objects?|ones?|any|all|find|count|me|looks?|there|are) )"
+    r"([\w-]+) (?:like|similar to) (?:this|these|that|those)(?: ones?)?\b",
+    re.IGNORECASE,
+)
 
 
-def read_box(given: str | Sequence[float], raster: Raster) -> Box:
+def read_box(given: str | Sequence[float], raster: Raster, least_px: int = _LEAST_PX) -> Box:
     """`x1,y1,x2,y2` in pixels as a viewer shows them."""
     try:
         cells = re.split(r"[\s,;]+", given.strip("[]() ")) if isinstance(given, str) else given
@@ -35,9 +40,9 @@ def read_box(given: str | Sequence[float], raster: Raster) -> Box:
     except (TypeError, ValueError):
         raise InputError(f"'{given}' is neither a picture's file nor a box: x1,y1,x2,y2.") from None
     inside = box.clipped(raster.viewed)
-    if not (np.isfinite(box).all() and min(inside.width, inside.height) >= _LEAST_PX):
+    if not (np.isfinite(box).all() and min(inside.width, inside.height) >= least_px):
         raise InputError(
-            f"The box {[*box]} must be x1,y1,x2,y2, with at least {_LEAST_PX} px each way"
+            f"The box {[*box]} must be x1,y1,x2,y2, with at least {least_px} px each way"
             f" inside the image's {raster.viewed.width} x {raster.viewed.height}."
         )
     return inside
@@ -51,7 +56,8 @@ def read_like(given: str, raster: Raster, settings: Settings) -> Like:
 
 
 def without_pointer(question: str) -> str:
-    """ "How many like this are there?" becomes a question about matches."""
+    """ "How many like this?" becomes a question about matches, and "boats like this", boats."""
+    question = _AFTER_A_NOUN.sub(r"\1", re.sub(r"(?i)\b(?:every|any)thing\b", "things", question))
     return _POINTER.sub("matches", question)
 
 

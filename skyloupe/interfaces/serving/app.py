@@ -3,8 +3,9 @@
 from importlib.metadata import version
 from typing import Literal
 
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
@@ -14,8 +15,12 @@ from skyloupe.agent.agent import Agent
 from skyloupe.core.errors import SkyloupeError
 from skyloupe.interfaces.serving.completions import completion_routes
 from skyloupe.interfaces.serving.guard import Guard, Policy, refusal
+from skyloupe.interfaces.serving.page import add_page
+from skyloupe.interfaces.serving.pictures import picture_routes
 from skyloupe.interfaces.serving.rest import rest_routes
-from skyloupe.interfaces.serving.work import status_of
+from skyloupe.interfaces.serving.turns import turn_routes
+from skyloupe.interfaces.serving.uploads import upload_routes
+from skyloupe.interfaces.serving.work import UNEXPECTED, status_of
 
 
 class Health(BaseModel):
@@ -31,8 +36,13 @@ def build_app(agent: Agent, policy: Policy, public_url: str | None = None) -> AS
         version=version("skyloupe"),
         redoc_url=None,
     )
-    app.include_router(rest_routes(agent))
-    app.include_router(completion_routes(agent, public_url))
+    # The guard checks the token; this only puts it in the OpenAPI description.
+    token = [Depends(HTTPBearer(auto_error=False))]
+    for routes in picture_routes(agent), turn_routes(agent), rest_routes(agent):
+        app.include_router(routes, prefix="/api", dependencies=token)
+    app.include_router(upload_routes(agent, policy), prefix="/api", dependencies=token)
+    app.include_router(completion_routes(agent, public_url), dependencies=token)
+    add_page(app, policy)
 
     @app.get("/health")
     async def health() -> Health:
@@ -43,6 +53,10 @@ def build_app(agent: Agent, policy: Policy, public_url: str | None = None) -> AS
         status = status_of(error)
         message = str(error).encode(errors="replace").decode()
         return refusal(status, message, **{"retry_after": "5"} if status == 429 else {})
+
+    @app.exception_handler(Exception)
+    async def crashed(request: Request, error: Exception) -> Response:
+        return refusal(500, UNEXPECTED)
 
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> Response:

@@ -49,7 +49,7 @@ def completion_routes(agent: Agent, public_url: str | None) -> APIRouter:
     async def complete(request: Request, body: ChatRequest) -> Response:
         """The image is an attachment, or a file in the folder that a message names."""
         await model(body.model)
-        chain: Chain | str = chore_reply(body.messages[-1]) or ""
+        chain: Chain | str = chore_reply(body.messages) or ""
         if not chain:
             chain = await done_for(request, jobs, partial(dialogue.chain, body.messages))
         head = {

@@ -1,5 +1,6 @@
 """Who may call: the checks that every HTTP request passes before it is read."""
 
+import hashlib
 import ipaddress
 import secrets
 import socket
@@ -10,14 +11,17 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import cookie_parser
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skyloupe.core.errors import InputError
 
+COOKIE = "skyloupe"
 _LEAST_TOKEN_CHARS = 8
 # These hold nothing of the user's, or are reached only by a name that cannot be guessed.
-_OPEN_PATHS, _PICTURES = ("/health", "/docs", "/openapi.json"), "/pictures/"
+_PICTURES = "/pictures/"
+_OPEN_PATHS, _OPEN_FOLDERS = ("/", "/health", "/docs", "/openapi.json"), (_PICTURES, "/viewer/")
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,25 @@ class Policy:
             raise InputError(f"The token must have at least {_LEAST_TOKEN_CHARS} characters.")
         if odd := [one for one in self.origins if not one.startswith(("http://", "https://"))]:
             raise InputError(f"'{odd[0]}' is no origin, such as https://chat.example.org.")
+
+    @property
+    def cookie(self) -> str:
+        return hashlib.sha256(f"{COOKIE} {self.token}".encode()).hexdigest()
+
+    @property
+    def too_large(self) -> str:
+        return (
+            f"That is over the limit of {self.max_bytes / 1e6:,g} MB."
+            " Put the image in the served folder instead."
+        )
+
+    def admits(self, headers: Headers) -> bool:
+        bearer = headers.get("authorization", "").partition(" ")[2]
+        cookie = cookie_parser(headers.get("cookie", "")).get(COOKIE, "")
+        return not self.token or any(
+            secrets.compare_digest(given.encode("latin-1", "replace"), right.encode())
+            for given, right in ((bearer, self.token), (cookie, self.cookie))
+        )
 
 
 def refusal(status: int, message: str, **headers: str) -> JSONResponse:
@@ -81,17 +104,12 @@ class Guard:
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, policy, app = Headers(scope=scope), self._policy, self._app
-        is_open = scope["path"] in _OPEN_PATHS or scope["path"].startswith(_PICTURES)
-        given = headers.get("authorization", "").partition(" ")[2].encode("latin-1")
-        if policy.token and not (is_open or secrets.compare_digest(given, policy.token.encode())):
+        is_open = scope["path"] in _OPEN_PATHS or scope["path"].startswith(_OPEN_FOLDERS)
+        if not (is_open or policy.admits(headers)):
             message = "Send the server's token as the API key: Authorization: Bearer TOKEN."
             return await refusal(401, message, www_authenticate="Bearer")(scope, receive, send)
         if int(headers.get("content-length", 0)) > policy.max_bytes:
-            message = (
-                f"The request is over the limit of {policy.max_bytes / 1e6:.3g} MB."
-                " Put the image in the served folder, and name it."
-            )
-            return await refusal(413, message)(scope, receive, send)
+            return await refusal(413, policy.too_large)(scope, receive, send)
         await app(scope, receive, send)
 
 

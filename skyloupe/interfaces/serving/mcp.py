@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from itertools import count
+from pathlib import Path
 from typing import Annotated, Any
 
 from starlette.types import ASGIApp
@@ -39,7 +40,7 @@ _UNCLAIMED_SECONDS = 900  # then work that nobody came back for is stopped, and 
 @dataclass
 class _Call:
     job: Job[Reply]
-    image: object
+    arguments: dict[str, Any]
     waiting: int = 0
     expiry: asyncio.TimerHandle | None = None
 
@@ -56,8 +57,13 @@ class _Calls:
         """The result, or else how far it has come."""
         key = json.dumps([method.__name__, arguments], sort_keys=True)
         if not (call := self._calls.get(key)):
+            # Once a thread moves on, the same words may mean something else.
+            if thread := arguments.get("thread"):
+                self._drop_all(
+                    lambda old: not old.waiting and old.arguments.get("thread") == thread
+                )
             job = self._jobs.start(partial(method, **arguments))
-            call = self._calls[key] = _Call(job, arguments.get("image"))
+            call = self._calls[key] = _Call(job, arguments)
         if call.expiry:
             call.expiry.cancel()
         call.waiting, is_left = call.waiting + 1, False
@@ -79,7 +85,10 @@ class _Calls:
                 self._drop(key, call)
 
     def cancel(self, image: str) -> int:
-        doomed = {key: call for key, call in self._calls.items() if call.image == image}
+        return self._drop_all(lambda call: Path(call.arguments.get("image", "")) == Path(image))
+
+    def _drop_all(self, is_doomed: Callable[[_Call], bool]) -> int:
+        doomed = {key: call for key, call in self._calls.items() if is_doomed(call)}
         for key, call in doomed.items():
             self._drop(key, call)
         return len(doomed)

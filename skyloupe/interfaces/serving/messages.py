@@ -4,8 +4,9 @@ import base64
 import binascii
 import difflib
 import json
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -14,19 +15,24 @@ from typing import Any
 from pydantic import BaseModel
 
 from skyloupe.agent.agent import Agent
-from skyloupe.core.errors import InputError, MissingError
+from skyloupe.core.errors import ImageError, InputError, MissingError
 from skyloupe.imagery.files import IMAGE_SUFFIXES
 from skyloupe.tools.planning.question import MAX_QUESTION_CHARS
 
 _ENDINGS = "|".join(suffix[1:] for suffix in IMAGE_SUFFIXES)
 _NAME_END = re.compile(rf"(?<=\S)\.(?:{_ENDINGS})(?!\.?\w)", re.IGNORECASE)
+_BARE_NAME = re.compile(rf"\S+{_NAME_END.pattern}", re.IGNORECASE)
 _URL = re.compile(r"https?://[^\s<>\"']*[^\s<>\"'?.,!)]", re.IGNORECASE)
 _CHORES = {"title": "Aerial image questions", "tags": ["Imagery"], "follow_ups": [], "queries": []}
-_ABOUT_THE_CHAT = re.compile(r"\btitle\b.*\b(?:conversation|chat)\b|\bconversation\b.*\btitle\b")
-_LEAD = (
-    r"(?:(?:the|this) )?(?:(?:image|file|photo|picture) (?:called |named )?)?[\"'`(\u201c\u2018]*"
+_TITLE_REQUEST = re.compile(
+    r"(?:please )?(?:provide|generate|write|create|suggest|analyze|give)\b"
+    r"(?=.*\btitle\b)(?=.*\b(?:conversation|chat)\b)"
 )
-_CLOSE = r"[\"'`)\u201d\u2019]*"
+_OPENERS = r"\"'`(\u201c\u2018*<\["
+_LEAD = (
+    rf"(?:(?:the|this) )?(?:(?:image|file|photo|picture)(?: called | named |: ?| ))?[{_OPENERS}]*"
+)
+_CLOSE = r"[\"'`)\u201d\u2019*>\]]*"
 
 
 class Message(BaseModel):
@@ -51,18 +57,20 @@ class Message(BaseModel):
 class Said:
     question: str
     image: str | None
-    """The one that this message attaches or names."""
+    """The one that this message attaches or names; empty if that could not be had."""
 
 
-def chore_reply(message: Message) -> str | None:
-    """Front ends also ask their model for titles, tags and the like."""
-    text = message.text[:2000]
-    if text.startswith("### Task:") and "<user_query>" not in message.text:
-        asked = {key: value for key, value in _CHORES.items() if f'"{key}"' in message.text}
-        return json.dumps(asked or _CHORES)
-    if not message.attachments and _ABOUT_THE_CHAT.search(" ".join(text.lower().split())[:500]):
-        return str(_CHORES["title"])
-    return None
+def chore_reply(messages: Sequence[Message]) -> str | None:
+    """Front ends also ask their model for titles, tags, an emoji and a choice of tools."""
+    text, has_attachment = messages[-1].text, messages[-1].attachments
+    opening = " ".join(text[:600].lower().split())
+    if opening.startswith("### task:") and "respond to the user query" not in opening[:60]:
+        return json.dumps({k: v for k, v in _CHORES.items() if f'"{k}"' in text} or _CHORES)
+    if messages[0].role == "system" and messages[0].text.startswith("Available Tools:"):
+        return json.dumps({"tool_calls": []})
+    if opening.startswith("your task is to reflect the speaker"):
+        return "\N{SATELLITE}"
+    return str(_CHORES["title"]) if _TITLE_REQUEST.match(opening) and not has_attachment else None
 
 
 class Reader:
@@ -76,7 +84,8 @@ class Reader:
 
     def read(self, message: Message) -> Said:
         """A name comes before an attachment, which the front end may have shrunk."""
-        text = message.text.rpartition("<user_query>")[2].partition("</user_query>")[0].strip()
+        # With documents in the chat, Open WebUI puts their text before the question.
+        text = re.sub(r"</?user_query>", "", message.text.rpartition("</context>")[2]).strip()
         if len(text) > 4 * MAX_QUESTION_CHARS:
             return Said(text, None)  # it will be refused for its length
         try:
@@ -84,9 +93,7 @@ class Reader:
         except MissingError:
             if not message.attachments:
                 raise
-            named = [
-                (found[0], "") for found in re.finditer(rf"\S+{_NAME_END.pattern}", text, re.I)
-            ]
+            named = [(name, "") for name in _BARE_NAME.findall(text)]
         images = {image for _, image in named if image} or {*message.attachments}
         if len(images) > 1:
             raise InputError("Skyloupe looks at one image at a time. Ask of each in turn.")
@@ -95,21 +102,31 @@ class Reader:
         image = next(iter(images), None)
         return Said(text, self._saved(image) if image and image.startswith("data:") else image)
 
+    def read_earlier(self, message: Message) -> Said:
+        try:
+            return self.read(message)
+        except (ImageError, InputError):  # it was refused at the time
+            text = message.text[: 4 * MAX_QUESTION_CHARS]
+            for name in _BARE_NAME.findall(text):
+                text = _without(text, name)
+            return Said(text, "")
+
     def _named(self, text: str) -> Iterator[tuple[str, str]]:
         """Each name as it is written, and the image that it means."""
-        yield from ((url, url) for url in _URL.findall(text))
+        urls = _URL.findall(text)
+        yield from ((url, url if _NAME_END.search(url) else "") for url in urls)
         text = _URL.sub(" ", text)
         for end in _NAME_END.finditer(text):
             # A name may have spaces in it, so the longest that fits is taken.
-            starts = re.finditer(r"(?<![^\s\"'`(\u201c\u2018])\S", text[: end.start()])
+            starts = re.finditer(rf"(?<![^\s:{_OPENERS}])\S", text[: end.start()])
             tries = [text[start.start() : end.end()] for start in starts][-12:]
-            yield self._meant([written for written in tries if len(written) < 255] or ["?"])
+            yield self._meant(tries or [text[: end.end()]])
 
     def _meant(self, tries: list[str]) -> tuple[str, str]:
         fence = self._agent.toolkit.images.fence
         assert fence
         for written in tries:
-            if fence.holds(path := self._folder / written) and path.is_file():
+            if fence.holds(path := self._folder / written) and os.path.isfile(path):  # noqa: PTH113
                 return written, written
         for written in tries:
             ending = f"/{written.casefold()}"

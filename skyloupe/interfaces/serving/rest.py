@@ -1,11 +1,10 @@
-"""The REST API."""
+"""The routes for programs: questions, scenes, threads and traces."""
 
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request
-from fastapi.responses import HTMLResponse, Response
-from fastapi.security import HTTPBearer
+from fastapi import APIRouter, Path, Query, Request
+from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 from sse_starlette import EventSourceResponse
 
@@ -18,9 +17,9 @@ from skyloupe.core.scene import Scene
 from skyloupe.core.trace import Trace
 from skyloupe.imagery.info import ImageInfo
 from skyloupe.interfaces.serving.work import done_for, streamed
-from skyloupe.tools.pointing import read_box
 
-_JPEG: dict[int | str, dict[str, object]] = {200: {"content": {"image/jpeg": {}}}}
+# Not a run's number: one caller could then reach the picture that another attached.
+TraceName = Annotated[str, Path(pattern="^([0-9a-f]{12}|[0-9a-f]{32})$")]
 
 
 class Asked(BaseModel, extra="forbid"):
@@ -38,9 +37,7 @@ class SceneAsked(BaseModel, extra="forbid"):
 
 
 def rest_routes(agent: Agent) -> APIRouter:
-    # The guard checks the token; this only puts it in the OpenAPI description.
-    api = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
-    able, jobs = Abilities(agent), agent.jobs
+    api, able, jobs = APIRouter(), Abilities(agent), agent.jobs
 
     @api.get("/images")
     def images(contains: str = "", offset: Annotated[int, Query(ge=0)] = 0) -> ImagePage:
@@ -67,32 +64,18 @@ def rest_routes(agent: Agent) -> APIRouter:
         """Every object of some kinds, and their relations."""
         return await done_for(request, jobs, partial(agent.scene, asked.image, asked.things))
 
-    @api.get("/view", response_class=Response, responses=_JPEG)
-    async def view(
-        request: Request,
-        image: str,
-        box: Annotated[str | None, Query(examples=["0,0,512,512"])] = None,
-    ) -> Response:
-        """A picture of a box, or of the whole image."""
-
-        def look() -> bytes | None:
-            shown = [*read_box(box, agent.toolkit.open(image).viewed)] if box else None
-            return able.view(image, shown).picture
-
-        return Response(await done_for(request, jobs, look), media_type="image/jpeg")
-
-    @api.get("/threads/{thread}")
+    @api.get("/threads/{thread:path}")
     def history(thread: str) -> list[Turn]:
         """A conversation's questions and answers, in order."""
         return agent.history(thread)
 
     @api.get("/traces/{trace}.html", response_class=HTMLResponse)
-    async def explain(request: Request, trace: str) -> str:
+    async def explain(request: Request, trace: TraceName) -> str:
         """The run behind an answer's `trace`, as one page with its heat maps and crops."""
         return await done_for(request, jobs, partial(agent.explain, trace))
 
     @api.get("/traces/{trace}")
-    def record(trace: str) -> Trace:
+    def record(trace: TraceName) -> Trace:
         return agent.trace(trace)
 
     return api

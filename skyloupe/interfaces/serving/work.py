@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import CancelledError
@@ -18,6 +19,7 @@ from skyloupe.core.progress import Progress
 
 T = TypeVar("T")
 
+UNEXPECTED = "Skyloupe failed unexpectedly. The server's log has the cause."
 _EVENT_SECONDS = 0.2  # the least between two events of one step
 _STATUSES = {
     errors.ForbiddenError: 403,
@@ -86,3 +88,8 @@ def outcome(job: Job[T]) -> T:
         return job.future.result(0)
     except CancelledError:
         raise errors.SkyloupeError("The work was stopped before it was done.") from None
+    except errors.SkyloupeError:
+        raise
+    except Exception as error:  # a stream has begun, and must still end in a message
+        logging.getLogger("skyloupe").exception("A request failed")
+        raise errors.SkyloupeError(UNEXPECTED) from error

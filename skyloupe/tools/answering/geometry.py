@@ -1,5 +1,6 @@
 """Answers that follow from boxes alone, and that no language model can overrule."""
 
+from collections import Counter
 from collections.abc import Callable
 from math import prod
 
@@ -32,6 +33,8 @@ def is_geometric(plan: Plan) -> bool:
         "how much": as_span,
         "which": lambda choice: quantities.as_side(plan, choice),
     }
+    if plan.intent == "colour":  # of a crowd, it is a tally
+        return plan.of_all and not (plan.choices or plan.targets[0].rank or plan.targets[0].pin)
     read = readers.get(plan.comparison.asks if plan.comparison else plan.intent)
     return bool(read and (not plan.choices or meanings(plan.choices, read)))
 
@@ -50,6 +53,7 @@ def settle(outcome: Outcome) -> Answer:
         compute = {
             "locate": _locate,
             "relation": _relation,
+            "colour": _colours,
             "measure": quantities.measure,
             "compare": quantities.compare,
         }[plan.intent]
@@ -92,6 +96,15 @@ def _locate(outcome: Outcome) -> Answer:
     text = " ".join(_whereabouts(outcome, thing) for thing in outcome.plan.targets)
     answer = _answered(outcome, text, outcome.cell(best.box))
     pick_place(answer, outcome, best)
+    return answer
+
+
+def _colours(outcome: Outcome) -> Answer:
+    answer = _answered(outcome, "", None)
+    shown = Counter(one.colour or "unknown" for one in answer.evidence).most_common()
+    things = " and ".join(outcome.wanted(thing, 2) for thing in outcome.plan.targets)
+    answer.text = f"The {things} are {', '.join(f'{colour} ({n:,})' for colour, n in shown)}."
+    answer.value = shown[0][0]
     return answer
 
 

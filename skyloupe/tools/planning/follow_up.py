@@ -5,20 +5,23 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from skyloupe.core.answer import Answer
-from skyloupe.core.conversation import Focus
+from skyloupe.core.conversation import Focus, Subject
 from skyloupe.core.findings import Census, Search
 from skyloupe.core.plan import Anchor, Pin, Plan, Target
 from skyloupe.core.regions import Region
 from skyloupe.imagery.colour import COLOUR_TERMS
-from skyloupe.tools.planning.references import GROUP, ONE, Reference, find_reference
+from skyloupe.tools.planning.numbers import UNIT
+from skyloupe.tools.planning.references import GROUP, ONE, Reference, find_reference, pointing_at
 from skyloupe.tools.planning.rules import plan_by_rules
-from skyloupe.tools.planning.words import plural
+from skyloupe.tools.planning.words import normalise, plural
 from skyloupe.tools.scene.selection import SIZE_WORDS
 from skyloupe.tools.vocabulary import Vocabulary
 
-_MOST_COUNTED = 8
+_REMEMBERED = 8  # kinds, and earlier subjects
 # With no single object picked out, the "it" of these is the image.
-_OF_THE_IMAGE = re.compile(rf"\b[io]n the {ONE}|^does the {ONE} (?:contain|show|include|have)")
+_OF_THE_IMAGE = re.compile(
+    rf"\b[io]n the {ONE}|^does the {ONE} (?:contain|show|include|have)|^is the {ONE} an? "
+)
 
 
 class Unclear(Exception):
@@ -31,29 +34,45 @@ class FollowUp:
     question: str
     """For a language model, which has not seen the conversation."""
     is_fragment: bool
+    keeps_area: bool = True
 
 
 def read_follow_up(
     question: str, choices: list[str], focus: Focus, vocabulary: Vocabulary
 ) -> FollowUp | None:
     """None if the question stands alone."""
-    group = focus.group.targets if focus.group else []
-    names = {
-        alias
-        for thing in filter(None, [focus.one, *group])
-        for alias in (thing.name, thing.name.split()[-1], *vocabulary.aliases(thing.name))
-    }
-    if not (reference := find_reference(question, names)):
+    text = normalise(question)
+    # "That ship" is the last ship, whatever has been asked about since.
+    subjects = ((one, _names(one, vocabulary)) for one in (focus, *focus.before))
+    subject, names = next(
+        ((one, names) for one, names in subjects if names and pointing_at(names).search(text)),
+        (focus, set()),
+    )
+    focus, reading = focus.model_copy(update={"group": subject.group, "one": subject.one}), question
+    if focus.one and any(thing.rank or thing.pin for thing in focus.asked.targets):
+        # Once one of many has been picked, "the ship" is that one.
+        reading = re.sub(rf"\bthe {re.escape(focus.one.name)}$", "that one", text)
+        reading = question if reading == text else reading
+    if not (reference := find_reference(reading, names)):
         return None
+    if re.search(r"\b(?:others|the (?:other|rest)|elsewhere)\b", reference.text):
+        raise Unclear("Say which are meant, such as by their colour, size or place.")
+    if not focus.one and _OF_THE_IMAGE.search(reference.text):
+        return None
+    if reference.lifts:
+        wider = {key: _widened(getattr(focus, key), reference) for key in ("asked", "group")}
+        focus = focus.model_copy(update=wider)
     if reference.is_fragment:
         plan = _changed(focus, reference).model_copy(update={"choices": choices})
         about = " and ".join(thing.title for thing in plan.targets) or "part shown"
-        return FollowUp(plan, f"{focus.question} Answer that for the {about}.", True)
-    if not focus.one and _OF_THE_IMAGE.search(reference.text):
-        return None
-    plan = _filled(plan_by_rules(reference.text, choices), focus, reference)
-    about = " and ".join(thing.title for thing in plan.essential)
-    return FollowUp(plan, f"{question} (This is about the {about}.)" if about else question, False)
+        wording = f"{focus.question} Answer that for the {about}."
+    else:
+        plan = _filled(plan_by_rules(reference.text, choices), focus, reference)
+        plan = _in_place_of(focus.group, plan) if reference.same_place else plan
+        about = " and ".join(thing.title for thing in plan.essential)
+        wording = f"{question} (This is about the {about}.)" if about else question
+    plan.of_all = GROUP in reference.text and any(t.name in focus.counted for t in plan.targets)
+    return FollowUp(plan, wording, reference.is_fragment, keeps_area=not reference.lifts)
 
 
 def next_focus(
@@ -84,13 +103,16 @@ def next_focus(
     if earlier and (not plan.targets or plan.targets[0].pin):
         group = earlier.group if plan.intent != "inventory" else None
     counted = [thing.name for thing in plan.sought if plan.needs_objects and not thing.pin]
+    before = []
     if earlier and earlier.image == now.image:
         counted += earlier.counted
+        before = [Subject(group=earlier.group, one=earlier.one), *earlier.before]
     return now.model_copy(
         update={
             "one": one,
             "group": group if group and group.targets else None,
-            "counted": [*dict.fromkeys(counted)][:_MOST_COUNTED],
+            "counted": [*dict.fromkeys(counted)][:_REMEMBERED],
+            "before": before[:_REMEMBERED],
         }
     )
 
@@ -104,6 +126,32 @@ def without_pins(focus: Focus) -> Focus:
     group = None if is_pinned(focus.group) else focus.group
     asked = (group or Plan(intent="describe")) if is_pinned(focus.asked) else focus.asked
     return Focus(image="", question=focus.question, wording=focus.wording, asked=asked, group=group)
+
+
+def _names(subject: Subject, vocabulary: Vocabulary) -> set[str]:
+    things = filter(None, [subject.one, *(subject.group.targets if subject.group else [])])
+    return {n for t in things for n in (t.name, t.name.split()[-1], *vocabulary.aliases(t.name))}
+
+
+def _widened(plan: Plan | None, reference: Reference) -> Plan | None:
+    if not plan:
+        return None
+    lifted: dict[str, object] = {"region": None}
+    lifted |= {"attributes": (), "detail": "", "sizes": ()} if reference.lifts == "all" else {}
+    targets = [thing.model_copy(update=lifted) for thing in plan.targets]
+    anchors = [anchor for anchor in plan.anchors if anchor.relation == "from"]
+    return plan.model_copy(update={"targets": targets, "anchors": anchors, "region": None})
+
+
+def _in_place_of(earlier: Plan | None, plan: Plan) -> Plan:
+    """Other things, in the place that was asked about, but not with the looks."""
+    if not earlier:
+        return plan
+    region = earlier.targets[0].region if earlier.targets else earlier.region
+    targets = [thing.within(thing.region or region) for thing in plan.targets]
+    anchors = plan.anchors or earlier.conditions
+    update = {"targets": targets, "anchors": anchors, "region": plan.region or region}
+    return plan.model_copy(update=update)
 
 
 def _filled(plan: Plan, focus: Focus, reference: Reference) -> Plan:
@@ -154,23 +202,24 @@ def _filled(plan: Plan, focus: Focus, reference: Reference) -> Plan:
 def _changed(focus: Focus, reference: Reference) -> Plan:
     """The last plan, with the subject or the conditions that a fragment gives."""
     asked, new = focus.asked, plan_by_rules(f"count {reference.text}")
-    if not new.targets or {"other", "rest"} & {*new.targets[0].name.split()}:
+    if re.fullmatch(rf"the {GROUP}s in {UNIT}", reference.text) and asked.measure:
+        return asked.model_copy(update={"unit": new.unit})
+    if not new.targets or new.unit:
         raise Unclear("That could not be read. Ask it as a whole question.")
     first = new.targets[0]
     is_same_kind = first.name.startswith(GROUP)
     if not asked.targets and is_same_kind and not focus.group:
         return asked.model_copy(update={"region": new.region})
-    if is_same_kind and not first.rank and focus.group and any(t.pin for t in asked.targets):
+    is_plural = f"{GROUP}s" in reference.text
+    if is_plural and not first.rank and focus.group and any(t.pin for t in asked.targets):
         asked = focus.group
     filled = _filled(new, focus, reference)
     targets, anchors = filled.targets, filled.anchors
     if is_same_kind and asked.targets and not first.rank:
         targets = [thing.model_copy(update={"rank": asked.targets[0].rank}) for thing in targets]
     elif not (is_same_kind or first.pin or filled.targets[0].pin):
-        # "And the boats?" keeps the place that was asked about, but not the looks.
-        region = asked.targets[0].region if asked.targets else asked.region
-        targets = [thing.within(thing.region or region) for thing in targets]
-        anchors = anchors or asked.conditions
+        placed = _in_place_of(asked, filled)
+        targets, anchors = placed.targets, placed.anchors
     update: dict[str, object] = {"targets": targets, "unchecked": filled.unchecked}
     intent, is_one = asked.intent, targets[0].rank or targets[0].pin
     if intent == "inventory" or (is_one and intent in ("count", "presence", "compare")):
@@ -191,7 +240,14 @@ def _narrowed(old: Target, new: Target, reference: Reference) -> Target:
             # Two colours at once, or a size and its opposite, are seldom meant.
             is_both = reference.among and not {"not", "or"} & {*kept, *new.attributes}
             kept = tuple(word for word in kept if is_both or word not in sort)
-    sizes = () if reference.instead and new.sizes else old.sizes
+    sizes = [
+        size
+        for size in old.sizes
+        if reference.among
+        or not any(
+            reference.instead or max(n.low, size.low) >= min(n.high, size.high) for n in new.sizes
+        )
+    ]
     return old.model_copy(
         update={
             "attributes": tuple(dict.fromkeys([*kept, *new.attributes])),
@@ -214,4 +270,6 @@ def _overlap(old: Region | None, new: Region | None) -> Region | None:
 def _joined(old: list[Anchor], new: list[Anchor], reference: Reference) -> list[Anchor]:
     if reference.instead and any(anchor.relation != "from" for anchor in new):
         return new
-    return [*dict.fromkeys([*old, *new])]
+    restated = {anchor.target.name for anchor in new if anchor.relation != "from"}
+    kept = (anchor for anchor in old if reference.among or anchor.target.name not in restated)
+    return [*dict.fromkeys([*kept, *new])]

@@ -15,7 +15,8 @@ from skyloupe.tools.planning.regions import read_region, take_regions
 from skyloupe.tools.planning.words import normalise, sentences
 
 _COURTESY = re.compile(
-    r"^(?:(?:hi|hey|hello|ok|okay|so|now|please|kindly|quick question|looking|look|,"
+    r"^(?:(?:hi|hey|hello|ok|okay|so|now|and|also|just|thanks|please|kindly|looking|look|,"
+    r"|quick question"
     r"|(?:can|could|would|will) you(?! (?:see|spot|make out)\b)|help me(?: to)?|tell me|let me know"
     r"|do you know|i wonder|i(?:'d| would)? (?:like|want|need) (?:you )?to(?: know)?) )+"
 )
@@ -77,6 +78,9 @@ def plan_by_rules(question: str, choices: list[str] | None = None) -> Plan:
         reading.unchecked += [target.rank.words for target in reading.targets if target.rank]
         for one, place in ((reading, "leftmost"), (other, "rightmost")):
             one.targets = [t.model_copy(update={"rank": read_rank(place)}) for t in one.targets]
+    if other.has_reference:  # "from the car nearest the pier": a plan has only one reference
+        other.unchecked += [target.rank.words for target in other.targets if target.rank]
+        other.targets = [target.model_copy(update={"rank": None}) for target in other.targets]
     if measure == "distance" and _NEAREST.match(reference):
         subject, reference, other = reference, subject, reading
     if other.targets and _NEAREST.match(subject):  # "How far is the nearest ship from the pier?"

@@ -78,8 +78,8 @@ class CensusTaker:
         census, kind = Census(area=self.area, searched=False), self.kind(thing)
         if not thing.pin or thing in self._sought:
             census = self.corrected(kind, self.stored(kind) or census)
-            run = self._store.get(kind.phrase, kind.like, self.area, "run")
-            current_span().earlier += [run.decode()] if run else []
+        if run := self._store.get(kind.phrase, kind.like, self.area, "run"):
+            current_span().earlier.append(run.decode())
         if thing.pin:
             found = pinned(self._raster, census, [thing.pin.box]).findings[0]
             found.confidence = thing.pin.confidence

@@ -148,7 +148,7 @@ class Selector:
         start: Numbers | float = 0
         if rank.by == "distance":
             reference = self._plan.reference
-            if not (reference and (origins := self._chosen[reference].found)):
+            if not (reference in self._chosen and (origins := self._chosen[reference].found)):
                 return census
             rivals = [one for one in rivals if one.box != origins[0].box]
             start = Layout(self._raster, origins[:1]).centres[0]
