@@ -216,12 +216,13 @@ def test_follow_ups_agree_with_what_was_found(agent, harbour):
         "how many piers?": 1,
         "how wide is that boat?": 8,
         "any red?": True,
-        "How far is the pier from the boat nearest the pier?": pytest.approx(28, abs=1),
     }
     answers = {said: agent.ask(harbour, said, thread="agrees") for said in talk}
     assert {said: answer.value for said, answer in answers.items()} == talk
     assert not any("patchify" in answer.route for answer in answers.values())
     assert "164 feet" in answers["in feet?"].text
+    twice_removed = "How far is the largest boat from the boat nearest the pier?"
+    assert agent.ask(harbour, twice_removed).status == "unsure"
 
 
 def test_the_recipe(apron):

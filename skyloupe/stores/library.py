@@ -124,7 +124,8 @@ class Library:
                 connection.execute(_REVISE)
         for _ in self._encode(sorted({picture for _, _, picture in new}), encoder):
             pass
-        for kind in {kind for kind, _, _ in offered if kind != "wrong"}:
+        # A mark is to count at once; its label is published by the first lookup that needs it.
+        for kind in {k for k, _, picture in offered if k != "wrong" and picture not in marked}:
             self._publish(kind)
         return Added(len(new), total - len(new))
 

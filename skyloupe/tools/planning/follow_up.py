@@ -101,7 +101,8 @@ def next_focus(
         }
     )
     if earlier and (not plan.targets or plan.targets[0].pin):
-        group = earlier.group if plan.intent != "inventory" else None
+        owners = (old for old in (earlier, *earlier.before) if one and old.one == one)
+        group = next(owners, earlier).group if plan.intent != "inventory" else None
     counted = [thing.name for thing in plan.sought if plan.needs_objects and not thing.pin]
     before = []
     if earlier and earlier.image == now.image:
