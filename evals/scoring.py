@@ -3,25 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
 from scipy.stats import binomtest
 
+from evals.datasets import Case, vqa_accuracy
 from skyloupe import Answer, Box
 
 _MAX_SIZE_RATIO, _TIGHT_IOU, _MEASURE_TOLERANCE = 8, 0.3, 0.15
-
-
-class Case(BaseModel):
-    id: str
-    image: Path
-    kind: str
-    question: str
-    choices: list[str] | None = None
-    answer: bool | int | float | str | None = None
-    boxes: list[Box] = []
 
 
 class Trial(BaseModel):
@@ -43,15 +33,10 @@ class Figure:
         return f"{self.value:.2f} ({self.low:.2f}-{self.high:.2f}) n={self.count}"
 
 
-def read_cases(path: Path, images: Path | None = None) -> list[Case]:
-    """Image paths are relative to `images`, or else to the question file."""
-    lines = path.read_text(encoding="utf-8-sig").splitlines()
-    cases = [Case.model_validate_json(line) for line in lines if line.strip()]
-    return [c.model_copy(update={"image": (images or path.parent) / c.image}) for c in cases]
-
-
-def verdicts(case: Case, answer: Answer) -> dict[str, bool]:
+def verdicts(case: Case, answer: Answer) -> dict[str, float]:
     """Whether the answer is right, under each figure that the case counts towards."""
+    if case.votes:
+        return {case.kind: vqa_accuracy(answer, case.votes)}
     if case.kind == "locate":
         box = answer.evidence[0].box if answer.status == "answered" and answer.evidence else None
         truths = [*case.boxes, Box.hull(case.boxes)]
@@ -72,36 +57,38 @@ def frames(box: Box, true: Box) -> bool:
     return (box.holds(true.centre) or true.holds(box.centre)) and large <= _MAX_SIZE_RATIO * small
 
 
-def share(rights: Sequence[bool]) -> Figure:
+def share(rights: Sequence[float]) -> Figure:
     """With Wilson's 95% interval."""
-    interval = binomtest(sum(rights), len(rights)).proportion_ci(method="wilson")
+    interval = binomtest(round(sum(rights)), len(rights)).proportion_ci(method="wilson")
     return Figure(sum(rights) / len(rights), interval.low, interval.high, len(rights))
 
 
-def figures(trials: Sequence[Trial]) -> dict[str, Figure]:
+def figures(trials: Sequence[Trial], boxes: bool = True) -> dict[str, Figure]:
+    """`boxes` adds those that score a count's evidence."""
     rights = defaultdict(list)
     for trial in trials:
         for name, right in verdicts(trial.case, trial.answer).items():
             rights[name].append(right)
+    rights["all"] = [next(iter(verdicts(t.case, t.answer).values())) for t in trials]
     result = {name: share(values) for name, values in rights.items()}
-    if counts := [trial for trial in trials if trial.case.kind == "count"]:
+    if boxes and (counts := [trial for trial in trials if trial.case.kind == "count"]):
         truths = [_number(trial.case.answer) for trial in counts]
         errors = [
             abs(_number(t.answer.value) - true) for t, true in zip(counts, truths, strict=True)
         ]
-        boxes = [len(trial.answer.evidence) + len(trial.case.boxes) for trial in counts]
+        sizes = [len(trial.answer.evidence) + len(trial.case.boxes) for trial in counts]
         result["count error"] = _ratio(errors, truths)
         spans = (t.answer.range or (_number(t.answer.value),) * 2 for t in counts)
         result["count in range"] = share(
             [a <= n <= b for (a, b), n in zip(spans, truths, strict=True)]
         )
-        result["count F1"] = _ratio([2 * _matched(trial) for trial in counts], boxes)
+        result["count F1"] = _ratio([2 * _matched(trial) for trial in counts], sizes)
     return result
 
 
 def calibration_error(trials: Sequence[Trial], bins: int = 10) -> float:
     """The expected calibration error of `confidence`, by each case's first figure."""
-    right = np.array([next(iter(verdicts(t.case, t.answer).values())) for t in trials])
+    right = np.array([next(iter(verdicts(t.case, t.answer).values())) for t in trials], float)
     claimed = np.array([trial.answer.confidence for trial in trials])
     gaps = np.bincount(np.minimum(claimed * bins, bins - 1).astype(int), claimed - right)
     return float(np.abs(gaps).sum() / len(trials))

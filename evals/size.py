@@ -1,6 +1,7 @@
 """Time and memory as an image grows: one real image, repeated, and asked about from cold."""
 
 import json
+import subprocess
 import sys
 import time
 from math import ceil, sqrt
@@ -9,23 +10,26 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import numpy as np
+import psutil
 import rasterio
 import rasterio.shutil
 import typer
 from affine import Affine
 from rasterio.windows import Window
 
-from evals.speed import peak_memory
+from evals.measuring import watching_memory
+from skyloupe import Box
 from skyloupe.core.settings import Settings
 from skyloupe.imagery.raster import Raster
 
 _DRIVERS = {"jpg": "JPEG", "png": "PNG"}
 
 
-def write_repeated(image: Path, copies: int, path: Path) -> int:
+def write_repeated(image: Path, copies: int, path: Path, part: Box | None = None) -> int:
     """Write a tiled GeoTIFF of at least so many copies, and return its pixels."""
     raster = Raster(image)
-    pixels = raster.view(raster.bounds, int(raster.bounds.longer_side)).transpose(2, 0, 1)
+    part = part or raster.bounds
+    pixels = raster.view(part, int(part.longer_side)).transpose(2, 0, 1)
     rows, (height, width) = int(sqrt(copies) / 1.1) or 1, pixels.shape[1:]
     columns = ceil(copies / rows)
     profile = {"crs": "EPSG:32631", "transform": Affine(0.5, 0, 5e5, 0, -0.5, 5e6), "tiled": True}
@@ -54,14 +58,24 @@ def main(
             settings.cache_dir.mkdir()
             settings.models_dir.symlink_to(Settings.load().models_dir)
             saved = Path(scratch, "answer.json")
-            command = [sys.executable, "-m", "skyloupe", "ask", path, question, "-o", saved]
+            command: list[str | Path] = [
+                sys.executable,
+                "-m",
+                "skyloupe",
+                "ask",
+                path,
+                question,
+                "-o",
+                saved,
+            ]
             for run in ("cold", "warm"):
                 start = time.perf_counter()
-                peak = peak_memory([*map(str, command), "--home", scratch], quiet=True)[1]
+                with watching_memory(psutil.Process(), only_children=True) as used:
+                    subprocess.run([*command, "--home", scratch], check=True, capture_output=True)
                 seconds, answer = time.perf_counter() - start, json.loads(saved.read_text())
                 files = (settings.cache_dir / "images").rglob("*.sqlite")
                 typer.echo(
-                    f"{pixels / 1e6:5.0f} MP {form} {run}: {seconds:6.1f} s, {peak:.2f} GB peak,"
+                    f"{pixels / 1e6:5.0f} MP {form} {run}: {seconds:6.1f} s, {max(used):.2f} GB,"
                     f" {sum(file.stat().st_size for file in files) / 1e9:.2f} GB of cache;"
                     f" {answer['status']} {answer['value']}"
                 )

@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 
 import typer
 
+from evals.datasets import read_cases
 from evals.make_questions import NAMES
 from evals.run import print_figures, run
-from evals.scoring import read_cases
 from skyloupe import Agent
 
 # A needle's class: the UC Merced folder that shows the same thing, and its made-up name.

@@ -1,57 +1,141 @@
 """Speed and memory, with the alternatives measured side by side in one run."""
 
+import sqlite3
+import subprocess
+import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
 from pathlib import Path
-from subprocess import DEVNULL
+from statistics import mean, median
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import onnx
 import psutil
 import typer
+from PIL import Image
 
-from evals.run import print_figures
-from evals.scoring import Case, Trial, read_cases
-from skyloupe import Agent, Answer, Evidence
+from evals.datasets import Case, read_cases
+from evals.measuring import seconds, watching_memory
+from evals.run import print_figures, print_table
+from evals.scoring import Trial
+from skyloupe import Agent, Answer, Box, Evidence
+from skyloupe.core.settings import Settings
 from skyloupe.imagery import sample
+from skyloupe.imagery.raster import Raster
 from skyloupe.models.encoder import unit
+from skyloupe.models.onnx_runtime import open_session, run, usable_cores
 from skyloupe.tools.patchify import tile_pyramid
 
 app = typer.Typer(add_completion=False)
 
 
-@app.command()
-def first_answer(questions: Path, images: int = 3) -> None:
-    """Time the first `locate` and `absent` question on each image, with the models loaded.
+_RIVALS: dict[str, dict[str, str]] = {
+    "skyloupe": {},
+    "imagerag": {"method": "imagerag"},
+    "imagerag on fp32 torch": {"method": "imagerag", "runtime": "torch", "device": "cpu"},
+}
+_LOADING = """
+import sys, torch
+from transformers import AutoModel, AutoTokenizer
+AutoModel.from_pretrained(sys.argv[1]), AutoTokenizer.from_pretrained(sys.argv[1])
+"""
 
-    Deletes those images' indexes.
+
+@app.command()
+def first_answer(questions: Path, images: int = 3, torch_images: int = 1) -> None:
+    """Time first questions with the models loaded. Deletes those images' indexes.
+
+    `imagerag` does the same work whatever is asked, so it gets only the first kind.
     """
-    cases = read_cases(questions)
-    chosen = [
-        next(case for case in cases if (case.image, case.kind) == (image, kind))
-        for image in list(dict.fromkeys(case.image for case in cases))[:images]
+    cases = read_cases(questions, first_images=images)
+    asked: dict[str, list[Case]] = {
+        kind: [*{c.image: c for c in reversed(cases) if c.kind == kind}.values()]
         for kind in ("locate", "absent")
-    ]
-    times: dict[tuple[str, str], list[float]] = {}
+    }
+    asked["corner"] = [*map(_with_its_corner, asked["locate"])]
+    times: dict[str, dict[str, float]] = {}
     with TemporaryDirectory() as scratch:
-        warm_up = Path(scratch, "examples")
-        sample.write_examples(warm_up)
-        for method in ("skyloupe", "imagerag"):
-            with Agent(method=method, library=scratch) as agent:
-                agent.ask(warm_up / "0.png", f"Describe the marker number {time.time_ns()}.")
-                for case in chosen:
-                    agent.toolkit.index(case.image).path.unlink()
-                    agent.toolkit.forget_images()
-                    start, passes = time.perf_counter(), agent.toolkit.encoder.passes
-                    agent.ask(case.image, case.question)
-                    seconds = time.perf_counter() - start
-                    times.setdefault((case.kind, method), []).append(seconds)
-                    passes = agent.toolkit.encoder.passes - passes
-                    typer.echo(f"{method:9} {seconds:5.1f} s {passes:4} passes  {case.question}")
-    for kind in ("locate", "absent"):
-        ours, theirs = (sum(times[kind, method]) / images for method in ("skyloupe", "imagerag"))
-        typer.echo(f"{kind}: {ours:.1f} s against {theirs:.1f} s, {theirs / ours:.1f}x faster")
+        sample.write_examples(Path(scratch, "examples"))
+        for name, settings in _RIVALS.items():
+            with Agent(library=scratch, **settings) as agent:
+                agent.ask(Path(scratch, "examples/0.png"), f"Describe the marker {time.time_ns()}.")
+                _ = agent.toolkit.lexicon.things
+                for kind in [*asked][: 1 if settings else None]:
+                    taken = []
+                    for case in asked[kind][: torch_images if "runtime" in settings else None]:
+                        agent.toolkit.index(case.image).path.unlink()
+                        agent.toolkit.forget_images()
+                        taken.append(seconds(partial(agent.ask, case.image, case.question)))
+                    times.setdefault(name, {})[kind] = mean(taken)
+    ours = times.pop("skyloupe")
+    columns = {
+        f"{name}: {t['locate']:.1f} s": {
+            kind: f"{t['locate'] / s:.1f}x" for kind, s in ours.items()
+        }
+        for name, t in times.items()
+    }
+    print_table({"skyloupe": {kind: f"{s:.1f} s" for kind, s in ours.items()}} | columns)
+
+
+@app.command()
+def further(questions: Path, images: int = 3) -> None:
+    """Time new `locate` questions on indexed images, against `direct` on a single tile."""
+    cases, ours, theirs = read_cases(questions, None, ["locate"], images), [], []
+    with Agent() as agent, Agent(method="direct") as direct, TemporaryDirectory() as scratch:
+        for image in dict.fromkeys(case.image for case in cases):
+            with closing(sqlite3.connect(agent.index(image))) as index, index:
+                index.execute("DELETE FROM windows WHERE NOT is_tile")  # earlier questions' crops
+        agent.toolkit.forget_images()
+        tile = agent.toolkit.raster(cases[0].image).view(Box(0, 0, 512, 512), 512)
+        Image.fromarray(tile).save(path := Path(scratch, "tile.png"))
+        direct.ask(path, "Describe it.")
+        for case in cases:
+            agent.toolkit.open(case.image)
+            ours.append(seconds(partial(agent.ask, case.image, case.question)))
+            theirs.append(seconds(partial(direct.ask, path, case.question)))
+    _compare(f"median of {len(cases)}", median(ours), median(theirs))
+
+
+@app.command()
+def process(image: Path, question: str, rounds: int = 3) -> None:
+    """Time a whole `skyloupe ask` on an indexed image, against only loading its encoder."""
+    commands = [
+        [sys.executable, "-m", "skyloupe", "ask", str(image), question],
+        [sys.executable, "-c", _LOADING, Settings.load().encoder],
+    ]
+    runs = [partial(subprocess.run, one, check=True, capture_output=True) for one in commands]
+    taken = [[*map(seconds, runs)] for _ in range(rounds + 1)]
+    _compare("a whole process", *np.median(taken[1:], axis=0))
+
+
+@app.command()
+def indexing(image: Path) -> None:
+    """The matrix products that indexing does in a second, against bare products of that type.
+
+    Deletes the image's index.
+    """
+    from transformers import AutoConfig
+
+    with Agent() as agent:
+        kit = agent.toolkit
+        next(kit.encoder.images([kit.raster(image).read(Box(0, 0, 224, 224), (224, 224))]))
+        kit.index(image).path.unlink()
+        kit.forget_images()
+        before, taken = kit.encoder.passes, seconds(partial(agent.index, image))
+        tiles = kit.encoder.passes - before
+        config = AutoConfig.from_pretrained(agent.settings.encoder).vision_config
+    tokens, width = (config.image_size // config.patch_size) ** 2, config.hidden_size
+    # The blocks' linear layers, and the pooling head's for every patch. Attention is not counted.
+    layers, inner = config.num_hidden_layers, config.intermediate_size
+    products = tokens * width * (layers * (4 * width + 2 * inner) + 3 * width + 2 * inner)
+    ours, peak = tiles * products / taken / 1e9, _int8_rate(tokens, width, inner)
+    typer.echo(
+        f"{tiles} tiles in {taken:.1f} s: {ours:.0f} of {peak:.0f} GMAC/s, {ours / peak:.0%}"
+    )
 
 
 @app.command()
@@ -96,9 +180,9 @@ def first_count(questions: Path, label: str, images: int = 3, slice_px: int = 64
             for (name, done), method in zip(trials.items(), methods, strict=True):
                 start, passes = time.perf_counter(), kit.encoder.passes
                 answer = method(case)
-                seconds, passes = time.perf_counter() - start, kit.encoder.passes - passes
+                taken, passes = time.perf_counter() - start, kit.encoder.passes - passes
                 done.append(
-                    Trial(case=case, method=name, answer=answer, seconds=seconds, passes=passes)
+                    Trial(case=case, method=name, answer=answer, seconds=taken, passes=passes)
                 )
     print_figures(trials)
 
@@ -127,7 +211,7 @@ def encoder(image: Path, tiles: int = 32, rounds: int = 3) -> None:
             return np.stack([vectors[0] for vectors in tuned.images(pictures)])
 
         cosine = (unit(plain()) * fast()).sum(1).mean()
-        rates = np.median([[_seconds(plain), _seconds(fast)] for _ in range(rounds)], axis=0)
+        rates = np.median([[seconds(plain), seconds(fast)] for _ in range(rounds)], axis=0)
     theirs, ours = rates * 1000 / len(pictures)
     typer.echo(
         f"torch fp32 {theirs:.0f} ms a tile, {tuned.info.precision} {ours:.0f} ms: ", nl=False
@@ -137,26 +221,44 @@ def encoder(image: Path, tiles: int = 32, rounds: int = 3) -> None:
 
 @app.command(context_settings={"ignore_unknown_options": True})
 def memory(command: list[str]) -> None:
-    """Run a command, and print the peak memory of all its processes together. Linux only."""
-    peaks = peak_memory(command)
-    typer.echo("peak {:.2f} GB; {:.2f} GB if shared pages count once a process".format(*peaks))
+    """Run a command, and print the peak memory of all its processes together."""
+    with watching_memory(psutil.Process(), only_children=True) as used:
+        subprocess.run(command, check=True)
+    typer.echo(f"peak {max(used):.2f} GB")
 
 
-def peak_memory(command: list[str], quiet: bool = False) -> np.ndarray:
-    """In GB: with shared pages counted once, and counted for each process."""
-    process, peaks = psutil.Popen(command, stdout=DEVNULL if quiet else None), np.zeros(2)
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            family = [member.memory_full_info() for member in (process, *process.children(True))]
-            peaks = np.maximum(peaks, np.sum([(m.pss, m.rss) for m in family], axis=0) / 1e9)
-        time.sleep(0.25)
-    return peaks
+def _with_its_corner(case: Case) -> Case:
+    x, y = Raster(case.image).bounds.fraction_at(Box.hull(case.boxes).centre)
+    corner = f"{'upper' if y < 0.5 else 'lower'} {'left' if x < 0.5 else 'right'}"
+    return case.model_copy(update={"question": f"In the {corner} corner: {case.question}"})
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+def _compare(title: str, ours: float, theirs: float) -> None:
+    typer.echo(f"{title}: {ours:.2f} s against {theirs:.2f} s, {ours / theirs:.2f} of it")
+
+
+def _int8_rate(rows: int, width: int, columns: int, repeats: int = 300) -> float:
+    """GMAC/s of a lone int8 product on every core, in the runtime that the encoder uses."""
+    weights = onnx.numpy_helper.from_array(np.ones((width, columns), np.int8), "w")
+    value, kinds = onnx.helper.make_tensor_value_info, onnx.TensorProto
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node("MatMulInteger", ["x", "w"], ["y"])],
+        "product",
+        [value("x", kinds.UINT8, [rows, width])],
+        [value("y", kinds.INT32, [rows, columns])],
+        [weights],
+    )
+    model = onnx.helper.make_model(
+        graph, opset_imports=[onnx.helper.make_opsetid("", 20)], ir_version=10
+    )
+    with TemporaryDirectory() as scratch, ThreadPoolExecutor(cores := usable_cores()) as pool:
+        onnx.save(model, path := Path(scratch, "product.onnx"))
+        session, inputs = open_session(path), [np.ones((rows, width), np.uint8)] * repeats * cores
+        best = min(
+            seconds(lambda: sum(map(len, pool.map(partial(run, session), inputs))))
+            for _ in range(3)
+        )
+    return len(inputs) * rows * width * columns / best / 1e9
 
 
 if __name__ == "__main__":

@@ -16,7 +16,8 @@ import typer
 from PIL import Image
 
 from evals import pipes
-from evals.scoring import Case, Trial, figures
+from evals.datasets import Case
+from evals.scoring import Trial, figures
 from skyloupe import Agent, Answer
 from skyloupe.core.findings import Census, Finding
 from skyloupe.core.plan import Target

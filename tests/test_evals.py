@@ -1,6 +1,7 @@
 import pytest
 
-from evals.scoring import Case, Trial, calibration_error, figures, verdicts
+from evals.datasets import Case
+from evals.scoring import Trial, calibration_error, figures, verdicts
 from skyloupe import Answer, Box, Evidence
 
 TRUE = Box(100, 100, 140, 140)

@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
+from skyloupe.agent.batch import Batch, run_batch
 from skyloupe.agent.diagnosis import with_earlier_work
 from skyloupe.agent.jobs import Jobs
 from skyloupe.agent.runner import Runner
 from skyloupe.agent.teacher import Teacher
-from skyloupe.core.answer import Answer
+from skyloupe.core.answer import Answer, Hits
 from skyloupe.core.conversation import Turn
 from skyloupe.core.errors import ForbiddenError, ImageError, InputError
 from skyloupe.core.progress import Listener, Progress
@@ -20,6 +21,7 @@ from skyloupe.core.settings import Settings
 from skyloupe.core.trace import Trace
 from skyloupe.formats.areas import as_drawn
 from skyloupe.formats.exports import export
+from skyloupe.formats.questions import find_images
 from skyloupe.graphs.state import Question
 from skyloupe.imagery.drawing import (
     as_small_jpeg,
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 
 Choices = Sequence[str] | None
 Areas = str | Path | Sequence[Sequence[float]] | None
+Sources = str | Path | Sequence[str | Path]
 Like = str | Path | Sequence[float] | None
 
 
@@ -113,6 +116,25 @@ class Agent(Teacher):
         focus = turn.focus.model_dump_json()
         asked = Question(image=turn.image, question=turn.question, focus=focus, again=turn.run)
         return Turn.model_validate_json(self.run(asked, thread)["turn"])
+
+    def batch(
+        self,
+        questions: str | Path,
+        images: Sources,
+        out: str | Path,
+        *,
+        ray: str | None = None,
+        workers: int | None = None,
+    ) -> Batch:
+        """Ask a file of questions of each image, and write .jsonl, .csv or .gpkg. It resumes."""
+        paths = (Path(path).expanduser() for path in (questions, out))
+        return run_batch(self, next(paths), _listed(images), next(paths), ray, workers)
+
+    def search(self, thing: str, images: Sources, top: int = 5) -> Hits:
+        """The best places for a thing, across those of the images that are indexed."""
+        from skyloupe.tools.collection import search_images
+
+        return search_images(self.toolkit, thing, find_images(_listed(images)), top)
 
     def history(self, thread: str) -> list[Turn]:
         """A thread's questions and answers, in order."""
@@ -269,6 +291,10 @@ class Agent(Teacher):
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
+
+
+def _listed(images: Sources) -> list[str]:
+    return [str(images)] if isinstance(images, str | Path) else [*map(str, images)]
 
 
 def _written(within: Areas) -> str | None:

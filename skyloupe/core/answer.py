@@ -28,6 +28,20 @@ class Evidence(BaseModel):
     heading: float | None = Field(None, description="Of its length: 0 to 179 degrees from north.")
 
 
+class Hit(Evidence):
+    """A place in one of many images."""
+
+    image: str
+    fits: bool = Field(description="Whether the colour and surroundings asked for were confirmed.")
+
+
+class Hits(BaseModel):
+    hits: list[Hit] = Field(description="Those that fit first, and then by score.")
+    searched: int = Field(description="How many images.")
+    unindexed: list[str] = Field(description="The images that were left out.")
+    notes: list[str]
+
+
 class Row(BaseModel):
     """The answer for one of the user's polygons."""
 

@@ -24,6 +24,7 @@ Patching = Literal["cascade", "grid", "cover"]
 Proxy = Literal["prototype", "clustering", "reranking"]
 
 BUILT_IN_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+OVERVIEW_PX = 896  # with three crops, it fits in Ollama's default context of 4,096 tokens
 _URL = r"^https?://([^/\s@]+@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/\S*)?$"
 
 
@@ -60,6 +61,7 @@ class Settings(BaseModel):
     answerer: str | None = None
     timeout: float = Field(120, gt=0)
     reasoning: bool = False
+    overview_px: int = Field(OVERVIEW_PX, ge=64, le=8192)
     max_crops: int = Field(3, ge=0, le=16)
 
     library: Path | None = None
@@ -68,6 +70,9 @@ class Settings(BaseModel):
     sentence_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     proxy: Proxy | None = None
     patching: Patching = "cascade"
+    epsilon: float = Field(0.5, ge=0, le=1)
+    label_delta: float = Field(0.3, ge=0, le=4)
+    caption_delta: float = Field(0.5, ge=0, le=4)
 
     trace_mb: float = Field(100, ge=0, allow_inf_nan=False)
     otlp_url: str | None = Field(None, pattern=_URL)

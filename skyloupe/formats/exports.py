@@ -21,7 +21,7 @@ from skyloupe.imagery.raster import Raster
 Record = dict[str, Any]
 Layer = tuple[list[str], list[Record]]
 
-_OBJECT_FIELDS = "id label score colour length width area unit heading lon lat x1 y1 x2 y2".split()
+OBJECT_FIELDS = "id label score colour length width area unit heading lon lat x1 y1 x2 y2".split()
 _ROW_FIELDS = "id status value unit low high confidence objects boxes text".split()
 _MAPS = ".geojson", ".gpkg"
 # Where the locale's delimiter is another, a cell also starts after a semicolon, tab or line end.
@@ -36,11 +36,16 @@ def check_export_path(path: Path, raster: Raster, inputs: Sequence[Path] = ()) -
         problem = "end its name in .geojson, .gpkg, .csv, .coco.json or .json"
     elif suffix in _MAPS and not raster.georeference:
         problem = f"{raster.name} is not georeferenced; .csv and .coco.json give pixels"
-    elif suffix == ".gpkg" and Path(f"{path}-wal").exists():
-        problem = "another program has it open, and its latest changes would be lost"
     else:
+        check_not_open(path)
         return check_output(path, [*raster.inputs, *inputs])
     raise InputError(f"Cannot export to {path}: {problem}.")
+
+
+def check_not_open(path: Path) -> None:
+    if path.suffix.lower() == ".gpkg" and Path(f"{path}-wal").exists():
+        problem = "another program has it open, and its latest changes would be lost"
+        raise InputError(f"Cannot export to {path}: {problem}.")
 
 
 def export(result: Answer | Scene, raster: Raster, path: Path, inputs: Sequence[Path] = ()) -> None:
@@ -54,7 +59,7 @@ def export(result: Answer | Scene, raster: Raster, path: Path, inputs: Sequence[
     first, name = next(iter(layers.values())), path.name.lower()
     with replacing(path) as draft:
         if name.endswith(".gpkg"):
-            _write_geopackage(layers, draft, path)
+            write_geopackage(layers, draft, path)
         elif name.endswith(".csv"):
             _write_csv(first, draft)
         elif name.endswith(".geojson"):
@@ -65,16 +70,24 @@ def export(result: Answer | Scene, raster: Raster, path: Path, inputs: Sequence[
             draft.write_text(result.model_dump_json(), encoding="utf-8")
 
 
+def earthly_outlines(raster: Raster, answer: Answer) -> list[str | None]:
+    """WKT in WGS 84, where there is any: the image's own, and then each object's."""
+    outlines = shapely.box(*raster.bounds), *map(_outline, answer.evidence)
+    return [placed.wkt if (placed := _on_earth(one, raster)) else None for one in outlines]
+
+
+def object_record(number: int, one: Evidence, geometry: shapely.Geometry | None) -> Record:
+    lon, lat = one.lonlat or (None, None)
+    place = {"lon": lon, "lat": lat, "geometry": geometry}
+    return {"id": number} | one.model_dump() | one.box._asdict() | place
+
+
 def _object_layer(objects: Sequence[Evidence], raster: Raster) -> Layer:
     records = [
-        {"id": number}
-        | one.model_dump()
-        | dict(zip(("lon", "lat"), one.lonlat or (None, None), strict=True))
-        | one.box._asdict()
-        | {"geometry": _on_earth(_outline(one), raster)}
+        object_record(number, one, _on_earth(_outline(one), raster))
         for number, one in enumerate(objects, 1)
     ]
-    return [*_OBJECT_FIELDS, *["cell"] * any("cell" in record for record in records)], records
+    return [*OBJECT_FIELDS, *["cell"] * any("cell" in record for record in records)], records
 
 
 def _row_record(row: Row) -> Record:
@@ -113,7 +126,7 @@ def _geojson(layer: Layer) -> Record:
     return {"type": "FeatureCollection", "features": features}
 
 
-def _write_geopackage(layers: dict[str, Layer], draft: Path, existing: Path) -> None:
+def write_geopackage(layers: dict[str, Layer], draft: Path, existing: Path) -> None:
     import pyogrio
 
     if existing.exists():
@@ -152,11 +165,11 @@ def _column(values: list[Any]) -> tuple[Any, Any]:
 def _write_csv(layer: Layer, path: Path) -> None:
     fields, records = layer
     with path.open("w", encoding="utf-8", newline="") as file:
-        rows = ([_inert(one[field]) for field in fields] for one in records)
+        rows = ([inert(one[field]) for field in fields] for one in records)
         csv.writer(file).writerows([fields, *rows])
 
 
-def _inert(value: object) -> object:
+def inert(value: object) -> object:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     return _FORMULA.sub(r"\1'", value) if isinstance(value, str) else value
 

@@ -18,7 +18,7 @@ def text_image_retrieval(state: State, kit: Toolkit) -> State:
 
 
 def library_lookup(state: State, kit: Toolkit) -> State:
-    return State(matches=[imagerag.lookup(kit.library, phrase) for phrase in _phrases(state)])
+    return State(matches=[imagerag.lookup(kit, phrase) for phrase in _phrases(state)])
 
 
 def image_image_retrieval(state: State, kit: Toolkit) -> State:

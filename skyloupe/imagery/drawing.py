@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from skyloupe.core.answer import Answer, Evidence
+from skyloupe.core.answer import Answer, Evidence, Hit
 from skyloupe.core.errors import InputError
 from skyloupe.core.geometry import Box
 from skyloupe.core.output import check_output, replacing
@@ -43,15 +43,11 @@ def draw_overview(raster: Raster, side: int = _OVERVIEW_PX) -> Image.Image:
 
 def draw_examples(examples: Sequence[tuple[str, bytes, bool]]) -> Image.Image:
     """A sheet of JPEGs, each with its id, which is in red if it is a wrong example."""
-    columns, step = min(len(examples), 10), _EXAMPLE_PX + _GAP_PX
-    page = Image.new(
-        "RGB", (columns * step + _GAP_PX, -(-len(examples) // columns) * step + _GAP_PX), _PAPER
-    )
-    for n, (name, jpeg, is_wrong) in enumerate(examples):
-        corner = _GAP_PX + n % columns * step, _GAP_PX + n // columns * step
-        page.paste(ImageOps.contain(from_jpeg(jpeg), (_EXAMPLE_PX, _EXAMPLE_PX)), corner)
-        _tag(page, corner, name[:16], _WRONG if is_wrong else _MARK)
-    return page
+    pictures = []
+    for name, jpeg, is_wrong in examples:
+        pictures.append(ImageOps.contain(from_jpeg(jpeg), (_EXAMPLE_PX, _EXAMPLE_PX)))
+        _tag(pictures[-1], (0, 0), name[:16], _WRONG if is_wrong else _MARK)
+    return _sheet(pictures, _EXAMPLE_PX, 10)
 
 
 def draw_view(raster: Raster, box: Box) -> Image.Image:
@@ -96,10 +92,27 @@ def draw_small(raster: Raster, evidence: Sequence[Evidence], first: int = 0) -> 
     return _with_evidence(overview, raster, evidence, shown, _SMALL_CROP_PX)
 
 
+def draw_hits(hits: Iterable[tuple[Raster, Hit]]) -> Image.Image:
+    crops = []
+    for number, (raster, one) in enumerate(hits, 1):
+        crops.append(draw_crop(raster, one.box, _CROP_PX, one.corners))
+        _tag(crops[-1], (0, 0), f"{number}  {Path(one.image).name[:22]}  {one.score:.2f}", _MARK)
+    return _sheet(crops, _CROP_PX, 5)
+
+
 def as_small_jpeg(picture: Image.Image, quality: int = 78) -> bytes:
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=quality)
     return file.getvalue()
+
+
+def _sheet(pictures: list[Image.Image], side: int, most_columns: int) -> Image.Image:
+    columns, step = min(len(pictures), most_columns), side + _GAP_PX
+    size = columns * step + _GAP_PX, -(-len(pictures) // columns) * step + _GAP_PX
+    sheet = Image.new("RGB", size, _PAPER)
+    for n, picture in enumerate(pictures):
+        sheet.paste(picture, (_GAP_PX + n % columns * step, _GAP_PX + n // columns * step))
+    return sheet
 
 
 def _with_evidence(

@@ -10,6 +10,7 @@ import typer
 from skyloupe.core.errors import SkyloupeError, one_line
 from skyloupe.interfaces.cache import cache
 from skyloupe.interfaces.chat import chat
+from skyloupe.interfaces.collections import batch, index, search
 from skyloupe.interfaces.library import library
 from skyloupe.interfaces.options import (
     Bands,
@@ -187,30 +188,6 @@ def info(
 
 
 @app.command()
-def index(
-    images: Annotated[list[str], typer.Argument(help="The images to encode.")],
-    full: Annotated[bool, option("Also encode at full resolution: 4x the work.", "--full")] = False,
-    bands: Bands = None,
-    method: Method = None,
-    encoder: Encoder = None,
-    checkpoint: Checkpoint = None,
-    home: Home = None,
-    others: Others = None,
-) -> None:
-    """Encode images ahead of time, so that questions about them are quick."""
-    from skyloupe.interfaces.terminal import progress_bar
-
-    with open_agent(
-        others, bands=bands, method=method, encoder=encoder, checkpoint=checkpoint, home=home
-    ) as agent:
-        for image in images:
-            with progress_bar():
-                path = agent.index(image, full)
-            name = agent.toolkit.raster(image).name
-            typer.echo(f"Indexed {name} ({path.stat().st_size / 1e6:.1f} MB).")
-
-
-@app.command()
 def demo(
     folder: Annotated[Path, typer.Argument(help="Where to put the scene and pictures.")] = Path(
         "skyloupe-demo"
@@ -225,7 +202,7 @@ def demo(
         run_demo(agent, folder)
 
 
-for command in (chat, serve, mcp, trace):
+for command in (chat, serve, mcp, trace, batch, index, search):
     app.command()(command)
 
 

@@ -11,7 +11,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from skyloupe.core.answer import Answer
+from skyloupe.core.answer import Answer, Hits
 from skyloupe.core.progress import Progress, listening
 from skyloupe.core.scene import Scene
 from skyloupe.imagery.info import ImageInfo
@@ -107,6 +107,27 @@ def print_answer(answer: Answer, question: str | None = None) -> None:
         lines.append(f"Reasoning: {answer.reasoning}")
     for line in (*lines, *answer.notes, f"Why: skyloupe trace {answer.trace}"):
         typer.secho(f"  {line}", dim=True)
+
+
+def print_hits(found: Hits) -> None:
+    rows = [
+        (
+            f"{one.score:.2f}{'' if one.fits else '?'}",
+            one.image,
+            str([*one.box.rounded()]),
+            "{1:.5f}, {0:.5f}".format(*one.lonlat) if one.lonlat else "",
+        )
+        for one in found.hits
+    ]
+    if rows:
+        _print_table(("score", "image", "box", "latitude, longitude"), rows)
+    lines = [f"{'Searched' if rows else 'Found no match in'} {found.searched:,} indexed images."]
+    if not all(one.fits for one in found.hits):
+        lines.append("? marks one whose colour or surroundings were not confirmed.")
+    if left := found.unindexed:
+        lines.append(f"{len(left):,} more, such as {left[0]}, need `skyloupe index` first.")
+    for line in (*lines, *found.notes):
+        typer.secho(line, dim=True)
 
 
 def print_scene(scene: Scene) -> None:

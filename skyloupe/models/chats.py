@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import SecretStr
 
-from skyloupe.core.settings import BUILT_IN_MODEL, Settings
+from skyloupe.core.settings import BUILT_IN_MODEL, OVERVIEW_PX, Settings
 from skyloupe.models.local_server import LocalServer
 from skyloupe.models.spec import revision
 
@@ -22,7 +22,9 @@ class Chats:
     ) -> None:
         """`adapter` gives the file of LoRA weights for a model, if it is to have any."""
         self._settings, self._adapter = settings, adapter
-        self._local = LocalServer(settings.model or BUILT_IN_MODEL, settings.device)
+        self._local = LocalServer(
+            settings.model or BUILT_IN_MODEL, settings.device, settings.overview_px > OVERVIEW_PX
+        )
         self._clients: dict[tuple[str, str | None, SecretStr | None], ChatModel] = {}
 
     @property

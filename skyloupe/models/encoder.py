@@ -40,6 +40,8 @@ class Encoder:
         self._runtime = runtime
         self._pool = ThreadPoolExecutor(runtime.workers, thread_name_prefix="skyloupe-encoder")
         self.info = runtime.info
+        self.appetite = 4 * runtime.workers * runtime.batch_size
+        """How many pictures it takes at a time to keep all its workers busy."""
         self.passes = 0
         """How many pictures have been encoded."""
 

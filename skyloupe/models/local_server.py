@@ -20,8 +20,9 @@ _POLL_SECONDS = 0.1
 class LocalServer:
     """Starts on first use, and again if it has died. It ends with this process at the latest."""
 
-    def __init__(self, model: str, device: str) -> None:
-        self.model, self._device = model, device
+    def __init__(self, model: str, device: str, splits: bool = False) -> None:
+        """If it `splits` pictures into tiles, it sees them at a higher resolution."""
+        self.model, self._device, self._splits = model, device, splits
         self._process: subprocess.Popen[bytes] | None = None
         self._port = 0
         self._lock = threading.RLock()
@@ -47,6 +48,7 @@ class LocalServer:
             probe.bind(("127.0.0.1", 0))
             self._port = probe.getsockname()[1]
         arguments = [self.model, str(self._port), best_device(self._device), str(adapter or "")]
+        arguments.append(str(self._splits).lower())
         with tempfile.TemporaryFile() as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "skyloupe.models.serve", *arguments],

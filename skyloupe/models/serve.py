@@ -1,6 +1,6 @@
 """Runs `transformers serve` on loopback for as long as standard input stays open.
 
-python -m skyloupe.models.serve MODEL PORT DEVICE ADAPTER
+python -m skyloupe.models.serve MODEL PORT DEVICE ADAPTER SPLITS
 
 The kernel closes the pipe however the parent ends, even by `kill -9`, so no server is orphaned.
 """
@@ -18,7 +18,7 @@ def _exit_with_parent() -> None:
     os._exit(0)
 
 
-def main(model: str, port: str, device: str, adapter: str) -> None:
+def main(model: str, port: str, device: str, adapter: str, splits: str) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     from transformers.cli.serve import Serve
     from transformers.cli.serving.model_manager import EngineClient
@@ -61,7 +61,7 @@ def main(model: str, port: str, device: str, adapter: str) -> None:
         device=device,
         dtype="float32" if device == "cpu" else "auto",  # most CPUs only emulate bf16
         # Stock settings cut even a small crop into 17 tiles, which takes 17 times as long.
-        chat_template_kwargs='{"processor_kwargs": {"do_image_splitting": false}}',
+        chat_template_kwargs=f'{{"processor_kwargs": {{"do_image_splitting": {splits}}}}}',
         log_level="warning",
     )
 

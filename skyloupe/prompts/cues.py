@@ -5,19 +5,21 @@ from string import ascii_uppercase
 
 from skyloupe.core.geometry import Box
 from skyloupe.core.regions import Region
+from skyloupe.core.settings import OVERVIEW_PX
 from skyloupe.imagery.raster import Raster
 from skyloupe.imagery.rendering import Pixels
 from skyloupe.prompts import prompt
 
-# Small enough that an overview and three crops fit in Ollama's default context of 4,096 tokens.
-_OVERVIEW_PX, _CROP_PX = 896, 448
+_CROP_PX = 448
 
 
-def picture_parts(raster: Raster, crops: Sequence[tuple[str, Box]]) -> list[str | Pixels]:
+def picture_parts(
+    raster: Raster, crops: Sequence[tuple[str, Box]], overview_px: int = OVERVIEW_PX
+) -> list[str | Pixels]:
     bounds = raster.bounds
     parts: list[str | Pixels] = [
         prompt("overview", width=bounds.width, height=bounds.height),
-        raster.view(bounds, int(min(_OVERVIEW_PX, bounds.longer_side))),
+        raster.view(bounds, int(min(overview_px, bounds.longer_side))),
     ]
     for label, box in crops:
         place = Region.cell(bounds.fraction_at(box.centre)).words

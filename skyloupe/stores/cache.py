@@ -51,6 +51,7 @@ class Cache:
     def __init__(self, settings: Settings) -> None:
         self.folder, self.cap = settings.cache_dir, int(settings.cache_gb * 1e9)
         self.images, self._models = self.folder / "images", settings.models_dir
+        self.places = self.folder / "places"
         self._library = settings.library_dir.resolve()
 
     def hold_image(self, fingerprint: str, name: str) -> Hold:
@@ -86,6 +87,10 @@ class Cache:
                     self._delete(entry.folder)
                     excess -= 0 if is_models else entry.bytes
                     gone.append(entry)
+            if gone:  # it holds what went, and the next search fills it again
+                with suppress(Timeout), FileLock(self.places.with_suffix(".lock"), timeout=0):
+                    if self.places.exists() and not self._library.is_relative_to(self.places):
+                        self._delete(self.places)
             return gone
 
     def trim(self) -> None:

@@ -27,7 +27,7 @@ _CLOCK_STEP_NS = 2e9  # the coarsest of file systems; within it a change may lea
 class StoredImage:
     def __init__(self, source: Source, settings: Settings, cache: Cache) -> None:
         self._source, self._cache = source, cache
-        self.fingerprint = self._fingerprint(settings)
+        self.fingerprint = _fingerprint(source, settings, cache)
         """A hash of all that decides the image's pixels. It survives renaming."""
         is_large = source.width * source.height > IN_MEMORY_PIXELS and not source.by_range
         shelf = self.shelf("pyramid") if is_large else None
@@ -44,44 +44,6 @@ class StoredImage:
 
     def shelf(self, name: str) -> Shelf:
         return Shelf(self.hold.folder / f"{name}.sqlite", self.hold)
-
-    def _fingerprint(self, settings: Settings) -> str:
-        source = self._source
-        # Not the .aux.xml itself, which a GIS rewrites on merely showing the image.
-        with source.opened() as dataset:
-            facts = dataset.nodatavals, dataset.colorinterp, dataset.descriptions
-            palette = dataset.colorinterp[0].name == "palette" and dataset.colormap(1)
-        files = [
-            one
-            for file in source.files
-            for one in (file, *file.sidecars)
-            if one is file or one.name.lower().endswith((".msk", ".ige"))
-        ]
-        # What a VRT's members say of themselves there does reach its pixels.
-        files += [one for file in source.files[1:] for one in file.sidecars]
-        contents = [self._hash(file) for file in files]
-        source.check_intact()
-        basis = READER_VERSION, settings.bands, facts, palette, contents
-        return xxhash.xxh3_128_hexdigest(repr(basis).encode())
-
-    def _hash(self, file: File) -> str:
-        if not file.path:
-            return repr(file.stamp)
-        is_settled = time.time_ns() - file.path.stat().st_ctime_ns > _CLOCK_STEP_NS
-        worth_keeping = is_settled and file.size > _SLOW_TO_HASH_BYTES
-        known = Shelf(self._cache.folder / "hashes.sqlite") if worth_keeping else None
-        key = repr((file.address, file.stamp))
-        if known and (digest := known.get(key)):
-            return digest.hex()
-        hasher = xxhash.xxh3_128()
-        with file.path.open("rb") as stream:
-            while block := stream.read(2**24):
-                hasher.update(block)
-                if file.size > _SLOW_TO_HASH_BYTES:
-                    report("Checking the file", stream.tell(), file.size)
-        if known and file.is_intact():
-            known.put({key: hasher.digest()})
-        return hasher.hexdigest()
 
 
 class Images:
@@ -115,6 +77,19 @@ class Images:
                 del self._recent[next(iter(self._recent))]
         return opened
 
+    def fingerprint(self, image: str | Path) -> str:
+        """Without decoding it and, if it is as it was the last time, without reading it."""
+        source = Source(image, self.fence)
+        files = [one for file in source.files for one in (file, *file.sidecars)]
+        key = repr((READER_VERSION, self._settings.bands, [(f.address, f.stamp) for f in files]))
+        known = _hashes(self._cache) if all(map(_is_settled, files)) else None
+        if stored := known and known.get(key):
+            return stored.decode()
+        fingerprint = _fingerprint(source, self._settings, self._cache)
+        if known:
+            known.put({key: fingerprint.encode()})
+        return fingerprint
+
     def clear(self) -> None:
         with self._lock:
             self._open.clear()
@@ -122,3 +97,48 @@ class Images:
 
     def _pixels_held(self) -> float:
         return sum(min(one.viewed.bounds.area, IN_MEMORY_PIXELS) for one in self._recent.values())
+
+
+def _fingerprint(source: Source, settings: Settings, cache: Cache) -> str:
+    # Not the .aux.xml itself, which a GIS rewrites on merely showing the image.
+    with source.opened() as dataset:
+        facts = dataset.nodatavals, dataset.colorinterp, dataset.descriptions
+        palette = dataset.colorinterp[0].name == "palette" and dataset.colormap(1)
+    files = [
+        one
+        for file in source.files
+        for one in (file, *file.sidecars)
+        if one is file or one.name.lower().endswith((".msk", ".ige"))
+    ]
+    # What a VRT's members say of themselves there does reach its pixels.
+    files += [one for file in source.files[1:] for one in file.sidecars]
+    contents = [_hash(file, cache) for file in files]
+    source.check_intact()
+    basis = READER_VERSION, settings.bands, facts, palette, contents
+    return xxhash.xxh3_128_hexdigest(repr(basis).encode())
+
+
+def _hash(file: File, cache: Cache) -> str:
+    if not file.path:
+        return repr(file.stamp)
+    known = _hashes(cache) if file.size > _SLOW_TO_HASH_BYTES and _is_settled(file) else None
+    key = repr((file.address, file.stamp))
+    if known and (digest := known.get(key)):
+        return digest.hex()
+    hasher = xxhash.xxh3_128()
+    with file.path.open("rb") as stream:
+        while block := stream.read(2**24):
+            hasher.update(block)
+            if file.size > _SLOW_TO_HASH_BYTES:
+                report("Checking the file", stream.tell(), file.size)
+    if known and file.is_intact():
+        known.put({key: hasher.digest()})
+    return hasher.hexdigest()
+
+
+def _is_settled(file: File) -> bool:
+    return bool(file.path and time.time_ns() - file.path.stat().st_ctime_ns > _CLOCK_STEP_NS)
+
+
+def _hashes(cache: Cache) -> Shelf:
+    return Shelf(cache.folder / "hashes.sqlite")

@@ -14,6 +14,7 @@ from skyloupe.core.lazy import loaded_once
 from skyloupe.core.progress import report, wait_until
 from skyloupe.imagery.raster import Raster
 from skyloupe.models.encoder import Encoder, quiet_blas
+from skyloupe.models.spec import EncoderInfo
 from skyloupe.stores.cache import Hold
 from skyloupe.stores.database import Database
 from skyloupe.stores.token_grid import TokenGrid
@@ -61,8 +62,9 @@ class ImageIndex:
 
     def grids(self, windows: Sequence[Box], message: str = "Encoding") -> Iterator[TokenGrid]:
         """The grid of each window, in order. Each is the same whether stored or fresh."""
-        for start in range(0, len(windows), _CHUNK):
-            chunk = windows[start : start + _CHUNK]
+        size = max(_CHUNK, self.encoder.appetite)
+        for start in range(0, len(windows), size):
+            chunk = windows[start : start + size]
             found: dict[Box, TokenGrid] = {}
             while missing := [window for window in dict.fromkeys(chunk) if window not in found]:
                 # A thread encodes only what no other is encoding, and waits only for what it needs.
@@ -134,6 +136,35 @@ class ImageIndex:
                 " (SELECT rowid FROM windows ORDER BY is_tile, rowid LIMIT ?)",
                 (max(count - capacity, 0),),
             )
+
+
+class StoredTiles:
+    """An index's tiles, read without opening its image."""
+
+    def __init__(self, path: Path) -> None:
+        self._database = Database(path, _SCHEMA, FORMAT_VERSION, disposable=True)
+        with self._database.transaction() as connection:
+            (self.count,) = connection.execute(
+                "SELECT count(*) FROM windows WHERE is_tile"
+            ).fetchone()
+
+    @classmethod
+    def of(cls, folder: Path, encoder: EncoderInfo) -> "StoredTiles | None":
+        paths = sorted(
+            folder.glob(f"index-{encoder.key}-*.sqlite"), key=lambda p: p.stat().st_mtime
+        )
+        return stored if paths and (stored := cls(paths[-1])).count else None
+
+    def grids(self) -> Iterator[tuple[Box, TokenGrid]]:
+        with self._database.transaction() as connection:
+            keys = connection.execute("SELECT box FROM windows WHERE is_tile").fetchall()
+        boxes = (Box(*map(int, key.split(","))) for (key,) in keys)
+        return ((box, grid) for box in boxes if (grid := self.grid(box)))
+
+    def grid(self, tile: Box) -> TokenGrid | None:
+        with self._database.transaction() as connection:
+            rows = connection.execute("SELECT grid FROM windows WHERE box = ?", (_key(tile),))
+            return next((TokenGrid.from_bytes(data) for (data,) in rows), None)
 
 
 def _key(window: Box) -> str:

@@ -91,30 +91,37 @@ class TextSearch:
     @contextmanager
     def _client(self) -> Iterator["QdrantClient"]:
         from qdrant_client import QdrantClient
-        from qdrant_client.http.exceptions import ApiException
 
-        settings = self._settings
-        if not settings.qdrant_url:
+        if self._settings.qdrant_url:
+            with server_client(self._settings) as client:
+                yield client
+        else:
             with self._lock:  # it is not thread-safe
                 self._embedded = self._embedded or QdrantClient(":memory:")
                 yield self._embedded
-            return
-        key = settings.qdrant_api_key and settings.qdrant_api_key.get_secret_value()
-        try:
-            with closing(
-                QdrantClient(
-                    settings.qdrant_url,
-                    port=None,
-                    api_key=key or None,
-                    check_compatibility=False,
-                    timeout=round(settings.timeout),
-                )
-            ) as client:
-                yield client
-        except ApiException as error:
-            raise ServerError(
-                f"Cannot use the Qdrant server at {settings.qdrant_url}: {one_line(error)}"
-            ) from error
+
+
+@contextmanager
+def server_client(settings: Settings) -> Iterator["QdrantClient"]:
+    from qdrant_client import QdrantClient
+    from qdrant_client.http.exceptions import ApiException
+
+    key = settings.qdrant_api_key and settings.qdrant_api_key.get_secret_value()
+    try:
+        with closing(
+            QdrantClient(
+                settings.qdrant_url,
+                port=None,
+                api_key=key or None,
+                check_compatibility=False,
+                timeout=round(settings.timeout),
+            )
+        ) as client:
+            yield client
+    except ApiException as error:
+        raise ServerError(
+            f"Cannot use the Qdrant server at {settings.qdrant_url}: {one_line(error)}"
+        ) from error
 
 
 def _id(text: str, group: str | None) -> str:

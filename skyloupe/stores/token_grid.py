@@ -47,6 +47,11 @@ class TokenGrid:
     def to_bytes(self) -> bytes:
         return bytes(safetensors.numpy.save(vars(self)))
 
+    def tokens(self) -> Vectors:
+        """Rows x columns x width."""
+        tokens = self.weights.astype(np.float32) @ self.basis.astype(np.float32) / 127 + self.mean
+        return np.asarray(tokens, np.float32).reshape(isqrt(len(tokens)), -1, len(self.mean))
+
     def similarity(self, queries: Vectors) -> Vectors:
         """The cosine of each patch with each query: rows x columns x queries."""
         along_basis = self.basis.astype(np.float32) @ queries.T / 127

@@ -10,14 +10,10 @@ from skyloupe.core.geometry import Box
 from skyloupe.core.trace import current_span
 from skyloupe.models.encoder import Vectors, unit
 from skyloupe.stores.index import ImageIndex
-from skyloupe.stores.library import Library
 from skyloupe.tools.library_lookup import Match, proxy_vector
 from skyloupe.tools.toolkit import Toolkit
 
-_EPSILON = 0.5
 _FAST_CUES, _SLOW_CUES, _FREQUENT = 5, 3, 2
-# The paper's distances of 0.3 and 0.5 are Chroma's squared L2, which is 2 - 2 cos.
-_LABEL_COSINE, _CAPTION_COSINE = 1 - 0.3 / 2, 1 - 0.5 / 2
 _CLIP_TEMPLATES = ("a photo of a {}.", "a photo of the small {}.", "a photo of the large {}.")
 
 
@@ -26,17 +22,20 @@ def fast_cues(kit: Toolkit, image: str, phrases: list[str], patches: list[Box]) 
     rows = list(dict.fromkeys([*phrases, " and ".join(phrases)]))
     vectors = np.stack([_phrase_vector(kit, row) for row in rows])
     cues = _select(kit.index(image), rows, vectors, patches)[:_FAST_CUES]
+    epsilon = kit.settings.epsilon
     for cue in cues:
-        why = "" if cue.score > _EPSILON else f"scored under {_EPSILON}"
+        why = "" if cue.score > epsilon else f"scored under {epsilon}"
         current_span().weigh(cue.label, [(cue.box, cue.score, why)])
-    return [cue for cue in cues if cue.score > _EPSILON]
+    return [cue for cue in cues if cue.score > epsilon]
 
 
-def lookup(library: Library, phrase: str) -> Match | None:
+def lookup(kit: Toolkit, phrase: str) -> Match | None:
     """Section V-D3: labels within the first distance, or else captions within the second."""
-    if labels := library.nearest("label", phrase, _LABEL_COSINE):
+    # Its distances are Chroma's squared L2, which is 2 - 2 cos.
+    library, settings = kit.library, kit.settings
+    if labels := library.nearest("label", phrase, 1 - settings.label_delta / 2):
         return Match(kind="label", texts=[text for text, _ in labels])
-    captions = library.nearest("caption", phrase, _CAPTION_COSINE)
+    captions = library.nearest("caption", phrase, 1 - settings.caption_delta / 2)
     return Match(kind="caption", texts=[text for text, _ in captions]) if captions else None
 
 

@@ -43,6 +43,17 @@ def provenance(kit: Toolkit, image: str, roles: Collection[str]) -> Provenance:
     )
 
 
+def basis(kit: Toolkit) -> str:
+    """All that answers depend on besides the image and the question, short of loading a model."""
+    settings = kit.settings.model_dump(exclude_defaults=True, exclude={*_PRIVATE} - {"checkpoint"})
+    taught = (
+        kit.library.revision,
+        kit.library.counts("wrong"),
+        [m.weights for m in kit.trained.all()],
+    )
+    return repr((version("skyloupe"), settings, taught, kit.vocabulary.things))
+
+
 @cache
 def _versions() -> dict[str, str]:
     return {name: version(name) for name in _PACKAGES} | {"gdal": rasterio.__gdal_version__}

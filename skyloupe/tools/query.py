@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from scipy.ndimage import gaussian_filter
 from skyloupe.core.geometry import Box
 from skyloupe.models.encoder import Vectors
 from skyloupe.stores.index import ImageIndex
+from skyloupe.stores.token_grid import TokenGrid
 from skyloupe.tools.spots import View
 
 # In patches. A transformer parks whole-picture summaries in lone background patches; a real
@@ -31,16 +33,25 @@ class Query:
     """Taken from the target's cosine."""
 
     def views(self, index: ImageIndex, windows: Sequence[Box], message: str) -> Iterator[View]:
-        vectors, coverage = np.vstack([self.target, self.rivals]), index.raster.coverage
+        coverage = index.raster.coverage
         for window, grid in zip(windows, index.grids(windows, message), strict=True):
-            heat = gaussian_filter(self._log_odds(grid.similarity(vectors)), SMOOTHING)
+            view = self.view(window, grid)
             if not coverage.is_full:
-                heat[~coverage.patches(window, len(heat))] = min(heat.min(), _NODATA_HEAT)
-            yield View(window, heat, float(self.log_odds(grid.pooled)))
+                blank = ~coverage.patches(window, len(view.heat))
+                view.heat[blank] = min(view.heat.min(), _NODATA_HEAT)
+            yield view
+
+    def view(self, window: Box, grid: TokenGrid) -> View:
+        heat = gaussian_filter(self._log_odds(grid.similarity(self._vectors)), SMOOTHING)
+        return View(window, heat, float(self.log_odds(grid.pooled)))
 
     def log_odds(self, pictures: NDArray[np.floating]) -> Vectors:
         """For the vectors of pictures, or of parts of them."""
-        return self._log_odds(pictures @ np.vstack([self.target, self.rivals]).T)
+        return self._log_odds(pictures @ self._vectors.T)
+
+    @cached_property
+    def _vectors(self) -> Vectors:
+        return np.vstack([self.target, self.rivals])
 
     def _log_odds(self, cosines: Vectors) -> Vectors:
         logits = cosines * self.logit_scale

@@ -223,7 +223,7 @@ class _Searcher:
         )
 
     def _promise(self, spot: Spot) -> float:
-        return spot.peak + 0.6 * spot.view.whole + _PLACE_BONUS * self._scope.well_placed(spot.box)
+        return spot.promise + _PLACE_BONUS * self._scope.well_placed(spot.box)
 
     def _hottest_first(self, level: int) -> list[Box]:
         """Order a level by the heat that the level above it found in each tile."""

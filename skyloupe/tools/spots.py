@@ -40,6 +40,10 @@ class Spot:
     peak: float
     view: View
 
+    @property
+    def promise(self) -> float:
+        return self.peak + 0.6 * self.view.whole
+
     def same_place(self, other: "Spot") -> bool:
         small, large = sorted((self.box.area, other.box.area))
         return self.box.overlap(other.box) > small / 2 and large < 9 * small

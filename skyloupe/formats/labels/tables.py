@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from skyloupe.formats.labels.records import (
 )
 
 Row = dict[str, Any]
+Columns = Sequence[Sequence[str]]
 
 _IMAGE_COLUMNS = "image", "filename", "file", "filepath", "imagepath", "imagename", "path"
 _TEXT_COLUMNS: dict[str, Kind] = {
@@ -37,9 +38,8 @@ _DELIMITERS = ",;\t|"
 
 
 def read_table(path: Path, finder: Finder) -> list[LabelledImage]:
-    rows = _json_rows(path) if path.suffix.lower() in (".jsonl", ".ndjson") else _csv_rows(path)
     images = []
-    for line, row in rows:
+    for line, row in rows_of(path, [_IMAGE_COLUMNS, [*_TEXT_COLUMNS]]):
         with blaming(f"{path}, line {line}") as place:
             name = next(filter(None, map(row.get, _IMAGE_COLUMNS)), None)
             box = _box(row)
@@ -57,6 +57,12 @@ def read_table(path: Path, finder: Finder) -> list[LabelledImage]:
             if {"xmin", "width", "height"} <= {*row}:  # beside xmin, these are the image's
                 images[-1].size = _number(row["width"]), _number(row["height"])
     return images
+
+
+def rows_of(path: Path, needed: Columns) -> Iterator[tuple[int, Row]]:
+    """With their line numbers. A CSV's header must have one name from each list of `needed`."""
+    is_json = path.suffix.lower() in (".jsonl", ".ndjson")
+    return _json_rows(path) if is_json else _csv_rows(path, needed)
 
 
 def _box(row: Row) -> list[float]:
@@ -87,30 +93,33 @@ def _json_rows(path: Path) -> Iterator[tuple[int, Row]]:
             yield number, dict(zip(_column_names([*row]), row.values(), strict=True))
 
 
-def _csv_rows(path: Path) -> Iterator[tuple[int, Row]]:
+def _csv_rows(path: Path, needed: Columns) -> Iterator[tuple[int, Row]]:
     lines = io.StringIO(read_text(path)).readlines()
-    start, delimiter, header = _find_header(path, lines)
+    start, delimiter, header = _find_header(path, lines, needed)
     rows = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for row in rows:
             cells = [cell.strip() for cell in row] + [""] * len(header)
             if any(cells[len(header) :]):
-                raise csv.Error("it has more cells than the header; quote the caption")
+                raise csv.Error("it has more cells than the header; quote the text")
             if any(cells) and _column_names(row) != header:
                 yield start + 1 + rows.line_num, dict(zip(header, cells, strict=False))
     except csv.Error as error:
         raise InputError(f"{path}, line {start + 1 + rows.line_num}: {error}.") from None
 
 
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+def _find_header(path: Path, lines: list[str], needed: Columns) -> tuple[int, str, list[str]]:
     """The line that names the columns, which also shows the delimiter. A title may come first."""
     for number, line in enumerate(lines[:20]):
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line[:4096]], delimiter=delimiter, skipinitialspace=True), [])
             names = _column_names(cells)
-            if set(names) & set(_IMAGE_COLUMNS) and set(names) & set(_TEXT_COLUMNS):
+            if all({*names} & {*others} for others in needed):
                 return number, delimiter, names
-    raise InputError(f"{path} needs a header row with the columns 'image' and 'caption'.")
+    columns = " and ".join(f"'{others[0]}'" for others in needed)
+    raise InputError(
+        f"{path} needs a header row with the column{'s' * (len(needed) > 1)} {columns}."
+    )
 
 
 def _column_names(cells: list[str]) -> list[str]:

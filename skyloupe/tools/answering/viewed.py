@@ -13,9 +13,9 @@ Shown = TypeVar("Shown", bound=Evidence)
 
 
 def fit_answer(answer: Answer, raster: Raster, plan: Plan) -> None:
-    answer.evidence = [_as_viewed(one, raster) for one in answer.evidence]
+    answer.evidence = [as_viewed(one, raster) for one in answer.evidence]
     for row in answer.rows or []:
-        row.evidence = [_as_viewed(one, raster) for one in row.evidence]
+        row.evidence = [as_viewed(one, raster) for one in row.evidence]
     answer.notes += raster.caveats
     named = colours_named(" ".join(word for thing in plan.sought for word in thing.attributes))
     about_colour = plan.intent == "colour" or {*named} - {"black", "gray", "white"}
@@ -27,12 +27,12 @@ def fit_answer(answer: Answer, raster: Raster, plan: Plan) -> None:
 
 
 def fit_scene(scene: Scene, raster: Raster) -> None:
-    scene.objects = [_as_viewed(one, raster) for one in scene.objects]
+    scene.objects = [as_viewed(one, raster) for one in scene.objects]
     scene.width, scene.height = int(raster.viewed.width), int(raster.viewed.height)
     scene.notes += raster.caveats
 
 
-def _as_viewed(one: Shown, raster: Raster) -> Shown:
+def as_viewed(one: Shown, raster: Raster) -> Shown:
     update: dict[str, object] = {"colour": None} if raster.rendering.is_grey else {}
     if raster.viewed != raster.bounds:
         update["box"] = raster.to_viewed(one.box).rounded()
