@@ -1,7 +1,7 @@
 """AeroRAG's recall and F1 for category, quantity, location and relation, and its top-k ablation.
 
-NWPU has no relation labels, so the true relations are derived from the true boxes, by the same
-geometry that the product uses.
+Where the labels have no relations, as in NWPU, the true ones are derived from the true boxes, by
+the same geometry that the product uses.
 """
 
 import re
@@ -19,8 +19,10 @@ from rich.table import Table
 from skyloupe import Agent, Scene
 from skyloupe.core.findings import Census, Finding
 from skyloupe.core.plan import Plan
+from skyloupe.core.scene import Triple
 from skyloupe.formats.labels.reader import read_labels
 from skyloupe.tools.aerorag import answer_from_chunks, retrieve_chunks
+from skyloupe.tools.answering.multimodal import ask_model
 from skyloupe.tools.planning.words import plural
 from skyloupe.tools.scene.graph import build_scene
 
@@ -64,7 +66,12 @@ def true_scenes(agent: Agent, folder: Path, count: int) -> Iterator[tuple[Path, 
             name = agent.toolkit.vocabulary.entry(one.text) or one.text
             census = censuses.setdefault(name, Census(area=raster.bounds))
             census.findings.append(Finding(box=one.box, confidence=1))
-        yield images[n].image, build_scene(raster, censuses)
+        scene = build_scene(raster, censuses)
+        if images[n].relations:  # as AUG and VG-150 have, in Visual Genome's format
+            ids = {one.box: one.id for one in scene.objects}
+            at = [ids[one.box] for one in images[n].labels]
+            scene.relations = [Triple(at[a], words, at[b]) for a, words, b in images[n].relations]
+        yield images[n].image, scene
 
 
 def class_names(agent: Agent, folder: Path) -> list[str]:
@@ -87,6 +94,9 @@ def main(
         ):
             scene, true = agent.scene(path, names), facts(truth)
             rows["whole graph"].append((facts(scene), true))
+            if model:
+                alone = ask_model(kit, kit.raster(path), _QUESTION, Plan(intent="describe"), [])
+                rows["the picture alone, reply"].append((facts_in(alone.text, names, truth), true))
             for k in top_k:
                 retrieved = retrieve_chunks(kit, scene, _QUESTION, k)
                 rows[f"top {k} chunks"].append((facts(scene, {*retrieved}), true))

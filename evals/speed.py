@@ -62,8 +62,7 @@ def first_answer(questions: Path, images: int = 3, torch_images: int = 1) -> Non
         sample.write_examples(Path(scratch, "examples"))
         for name, settings in _RIVALS.items():
             with Agent(library=scratch, **settings) as agent:
-                agent.ask(Path(scratch, "examples/0.png"), f"Describe the marker {time.time_ns()}.")
-                _ = agent.toolkit.lexicon.things
+                _load(agent, Path(scratch, "examples/0.png"))
                 for kind in [*asked][: 1 if settings else None]:
                     taken = []
                     for case in asked[kind][: torch_images if "runtime" in settings else None]:
@@ -225,6 +224,14 @@ def memory(command: list[str]) -> None:
     with watching_memory(psutil.Process(), only_children=True) as used:
         subprocess.run(command, check=True)
     typer.echo(f"peak {max(used):.2f} GB")
+
+
+def _load(agent: Agent, image: Path) -> None:
+    kit, side = agent.toolkit, agent.toolkit.encoder.info.side
+    picture = kit.raster(image).read(Box(0, 0, side, side), (side, side))
+    _ = [*kit.encoder.images([picture])], kit.lexicon.things, kit.texts([str(time.time_ns())])
+    if agent.settings.method != "skyloupe":
+        kit.chats.multimodal().complete([picture, "What is this?"], 1)
 
 
 def _with_its_corner(case: Case) -> Case:

@@ -72,8 +72,7 @@ class Pyramid:
                 continue
             if level:
                 edges = (2 * edge for edge in (x, y, x + chunk.width, y + chunk.height))
-                finer = self._region(level - 1, self._window(level - 1, *edges))
-                pixels = np.asarray(_image(finer).reduce(2))
+                pixels = self._halved(level - 1, self._window(level - 1, *edges))
             else:
                 pixels = self._rendered(0, chunk)
             self._blocks.update(
@@ -83,6 +82,17 @@ class Pyramid:
                 }
             )
             report("Reading the image", int(done), int(work[-1]))
+
+    def _halved(self, level: int, window: Window) -> Pixels:
+        if level < self._finest_kept:
+            return np.asarray(_image(self._rendered(level, window)).reduce(2))
+        # Block by block, as those stay in the processor's cache.
+        half = np.empty((ceil(window.height / 2), ceil(window.width / 2), 4), np.uint8)
+        for top, left in _corners(window):
+            block = np.asarray(_image(self._blocks[level, top, left]).reduce(2))
+            y, x = (top - window.row_off) // 2, (left - window.col_off) // 2
+            half[y : y + len(block), x : x + block.shape[1]] = block
+        return half
 
     def _region(self, level: int, window: Window) -> Pixels:
         if level < self._finest_kept:
@@ -102,7 +112,7 @@ class Pyramid:
         parts = [full] if level else source.strips(full, len(bands))
         strips = [self._rendering.render(*source.read(bands, part, shrink)) for part in parts]
         source.check_intact()
-        return np.concatenate(strips)
+        return np.concatenate(strips) if strips[1:] else strips[0]
 
     def _size(self, level: int) -> tuple[int, int]:
         return ceil(self._source.width / 2**level), ceil(self._source.height / 2**level)

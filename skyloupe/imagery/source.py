@@ -28,7 +28,7 @@ Mask = NDArray[np.bool_]
 
 BLOCK = 256
 _TILED_CHUNK = 8 * BLOCK
-_VALUES_AT_ONCE = 2**22  # so that what one read decodes stays in GDAL's cache until it is used
+_VALUES_AT_ONCE = 2**23  # so that what one read decodes stays in GDAL's cache until it is used
 _SAMPLED_PIXELS = 10**6
 
 

@@ -9,7 +9,12 @@ from numpy.typing import NDArray
 from skyloupe.core.errors import needing_extra
 
 with needing_extra("train"):
-    from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+    from peft import (
+        LoraConfig,
+        get_peft_model,
+        get_peft_model_state_dict,
+        set_peft_model_state_dict,
+    )
 
 _RANK, _ALPHA = 16, 32  # ImageRAG gives the second
 _LAYERS = r".*(text_model|language_model).*\.(q|k|v|o|gate|up|down)_proj"

@@ -99,7 +99,9 @@ class _Searcher:
         yield survey
         if len(fine) == 2:
             half_resolution = self._hottest_first(1)
-            first = max(len(half_resolution) // 4, _SURVEY_TILES // 2)
+            # Where the question says where to look, the thing is seldom far down the list.
+            least = _SURVEY_TILES // (2 if self._scope.area == self._bounds else 4)
+            first = max(len(half_resolution) // 4, least)
             yield half_resolution[:first]
             yield half_resolution[first:]
         if fine and self._scope.closer:
