@@ -24,7 +24,7 @@ ABLATIONS: dict[str, list[Variant]] = {
     "proxy": [_BOTH | {"proxy": name} for name in ("prototype", "reranking")],
     "thresholds": [
         *(_BOTH | {"epsilon": epsilon} for epsilon in (0.1, 0.3)),
-        *(_BOTH | {"label_delta": d, "caption_delta": d + 0.2} for d in (0.1, 0.7)),
+        *(_BOTH | {"label_delta": a, "caption_delta": b} for a, b in ((0.1, 0.3), (0.7, 0.9))),
     ],
 }
 

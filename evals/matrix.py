@@ -118,7 +118,7 @@ def main(
             write_repeated(
                 count.image, max(round(size / 23), 1), original, small if size < 5 else None
             )
-            columns, seen = {}, dict[str, Path]()
+            columns, seen = dict[str, dict[str, str]](), dict[str, Path]()
             for name in interface or INTERFACES:
                 with INTERFACES[name](folder) as (ask, process):
                     for question in features.values() if name != "cli" else ():
@@ -154,7 +154,7 @@ def _prepare(scratch: Path, image: Path, boxes: list[Box]) -> Path:
 
 
 def _unseen_copy(image: Path) -> Path:
-    copy = shutil.copy(image, image.with_stem(f"{image.stem}-{time.time_ns()}"))
+    shutil.copy(image, copy := image.with_stem(f"{image.stem}-{time.time_ns()}"))
     with copy.open("ab") as file:
         file.write(copy.name.encode())
     return copy

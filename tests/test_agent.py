@@ -153,6 +153,13 @@ def test_langgraph_json_names_the_graph():
     assert set(FAST) < set(getattr(module, name)().nodes)
 
 
+def test_the_docs_draw_the_graph_as_it_is(agent):
+    page = Path(__file__).parents[1].joinpath("docs/architecture.md").read_text("utf-8")
+    drawn = {(a, b) for a, ends in re.findall(r"(\w+) --> (.+)", page) for b in ends.split(" & ")}
+    edges = {(edge.source, edge.target) for edge in agent.graph.get_graph().edges}
+    assert drawn == {edge for edge in edges if not {"__start__", "__end__"} & {*edge}}
+
+
 def test_leaving_a_stream_stops_the_work(agent, write_raster):
     image = write_raster(np.random.default_rng(1).integers(0, 255, (3, 2000, 2000), np.uint8))
     before = agent.toolkit.encoder.passes

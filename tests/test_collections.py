@@ -5,7 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import psutil
@@ -105,9 +105,15 @@ def test_a_killed_batch_resumes_with_no_row_lost_or_repeated(agent, asked, harbo
     assert lines(out) == lines(tmp_path / "whole.jsonl")
 
 
+def _sockets(process):
+    with suppress(psutil.Error):
+        yield from process.net_connections()
+
+
 def test_ray_gives_the_same_rows_though_a_worker_is_killed(
     agent, agent_with, airfield, write_raster, asked, tmp_path, monkeypatch
 ):
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # as a batch does first
     from skyloupe.agent import cluster
 
     monkeypatch.setattr(cluster, "HUGE_PIXELS", 4e5)
@@ -121,15 +127,20 @@ def test_ray_gives_the_same_rows_though_a_worker_is_killed(
     driver, out, killed = agent_with(home=tmp_path / "home"), tmp_path / "ray.jsonl", []
     before = driver.toolkit.encoder.passes
 
+    addresses = set()
+
     def kill_one(event):
         if event.message == "Answering" and event.done and not killed:
             family = psutil.Process().children(recursive=True)
             killed.append(next(p for p in family if "ray::Worker" in "".join(p.cmdline())))
             killed[0].kill()
+            sockets = (one for process in family for one in _sockets(process))
+            addresses.update(one.laddr.ip for one in sockets if one.status == "LISTEN")
 
     with listening(kill_one):
         assert driver.batch(asked, images, out, ray="local", workers=2).errors == 0
     assert killed and driver.toolkit.encoder.passes == before
+    assert {one.removeprefix("::ffff:") for one in addresses} == {"127.0.0.1"}
     agent.batch(asked, images, tmp_path / "alone.jsonl")
     assert lines(out) == lines(tmp_path / "alone.jsonl")
     assert json.loads(lines(out)[-1])["value"] == 2

@@ -143,6 +143,29 @@ def test_coordinates_a_polygon_and_geojson_by_keyboard_on_a_narrow_screen(page, 
     expect(page.get_by_role("button", name="Ask", exact=True)).to_be_in_viewport(ratio=1)
 
 
+def test_no_answer_passes_for_current_after_a_correction(page, harbour):
+    page.goto("/")
+    ask(page, "How many boats?")
+    answer = ask(page, "How many white boats?")
+    with page.expect_response(re.compile(r"traces/\w+\.png")) as heat:
+        press(page, "Heat map")
+    page.mouse.click(*on_screen(page, (1000, 1000), (900, 785)))
+    press(page, "Mark wrong")
+    expect(answer).to_contain_text("There are 2 white boats")
+    expect(page.get_by_role("button", name="CSV")).to_have_count(1)
+    press(page, "Update")
+    expect(page.locator(".answer").first).to_contain_text("There are 4 boats")
+
+    press(page, "Draw a box")
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("What is in it?")).to_be_focused()
+    ((_, mark),) = page.agent.toolkit.library.marks_and_ids(page.agent.trace().fingerprint)
+    page.agent.remove_examples(mark)
+    page.reload()
+    expect(page.locator(".answer").last).to_contain_text("There are 3 white boats")
+    assert heat.value.ok
+
+
 def test_steps_show_and_can_be_cancelled(page, write_raster):
     write_raster(np.random.default_rng(7).integers(1, 255, (3, 3000, 3000), "u1"))
     page.goto("/?image=image.tif")

@@ -1,5 +1,6 @@
 """Asking a file of questions of a collection of images."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -65,6 +66,8 @@ def run_batch(
         }
         left = {image: own for image, own in left.items() if own}
         if ray and left:
+            if ray == "local":  # Ray reads this as it loads, and then keeps to loopback
+                os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
             from skyloupe.agent.cluster import Cluster
 
             rows = stack.enter_context(Cluster(agent, ray, workers)).rows(left)

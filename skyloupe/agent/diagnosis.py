@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from skyloupe.core.errors import InputError
 from skyloupe.core.findings import FOUND
-from skyloupe.core.trace import Branch, Heat, Span, Trace
+from skyloupe.core.trace import Branch, Span, Trace
 from skyloupe.stores.traces import Traces
 
 _CLOSE = 0.2  # to the bar, either way
@@ -38,13 +38,6 @@ def suspects(trace: Trace) -> list[tuple[str, str]]:
             doubts.append("A language model gave this answer. Check its crops and its reply.")
         found += [(node.name, doubt) for doubt in dict.fromkeys(doubts)]
     return found
-
-
-def first_heat(trace: Trace) -> Heat | None:
-    """Of the closest search for the thing that the question is about."""
-    things = trace.nodes[0].outputs.get("searched as", []) if trace.nodes else []
-    heats = [(span.inputs["thing"] in things[:1], span.heat) for span in trace.spans() if span.heat]
-    return max(heats, key=lambda one: (one[0], len(one[1].windows)))[1] if heats else None
 
 
 def branch_words(branch: Branch) -> str:

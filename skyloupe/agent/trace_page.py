@@ -8,13 +8,18 @@ import jinja2
 from PIL import Image
 
 from skyloupe.agent.diagnosis import branch_words, suspects
+from skyloupe.core.errors import MissingError
 from skyloupe.core.geometry import Box
-from skyloupe.core.trace import Span, Trace
+from skyloupe.core.plan import Target
+from skyloupe.core.trace import Heat, Span, Trace
 from skyloupe.imagery.drawing import as_small_jpeg, draw_crop, draw_overview
 from skyloupe.imagery.heat import heat_layer
 from skyloupe.imagery.raster import Raster
+from skyloupe.tools.spots import packed
+from skyloupe.tools.toolkit import Toolkit
 
 _CROPS = 12  # of those kept, and as many of those dropped
+_HEAT_TILES = 40  # in a level
 _CROP_PX, _OVERVIEW_PX = 132, 900
 _PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader("skyloupe", "agent"), autoescape=True, trim_blocks=True
@@ -48,6 +53,19 @@ def trace_page(trace: Trace, raster: Raster | None) -> str:
         branch_words=branch_words,
         as_json=lambda value: json.dumps(value, ensure_ascii=False),
     )
+
+
+def first_heat(kit: Toolkit, trace: Trace) -> Heat:
+    """Of the closest search for what the question is about. Where no search is on record, as for
+    stored objects or a trained detector's, it is worked out from the coarser tiles."""
+    if not (things := trace.nodes[0].outputs.get("searched as") if trace.nodes else None):
+        raise MissingError("This answer has no heat map, as its question names no thing.")
+    if heats := [s.heat for s in trace.spans() if s.heat and s.inputs["thing"] == things[0]]:
+        return max(heats, key=lambda heat: len(heat.windows))
+    index, query = kit.index(trace.image), kit.lexicon.text_query(Target(name=things[0]))
+    levels = [level for level in index.levels if len(level) <= _HEAT_TILES] or index.levels[-1:]
+    heat = packed([*query.views(index, [tile for level in levels for tile in level], "Searching")])
+    return heat.model_copy(update={"windows": [*map(index.raster.to_viewed, heat.windows)]})
 
 
 def _address(picture: Image.Image) -> str:

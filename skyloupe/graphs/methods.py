@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from skyloupe.core.settings import Method as MethodName
-from skyloupe.graphs import nodes, paper_nodes, scene_nodes
+from skyloupe.graphs import nodes, paper_nodes, plan_node, scene_nodes
 from skyloupe.graphs.state import State
 from skyloupe.tools.answering.geometry import is_geometric
 from skyloupe.tools.retrieval import in_doubt
@@ -34,7 +34,7 @@ class Method:
 
 
 DEFAULT_NODES: list[Node] = [
-    nodes.plan,
+    plan_node.plan,
     nodes.patchify,
     nodes.text_image_retrieval,
     nodes.library_lookup,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from skyloupe.core.errors import needing_extra
 
-with needing_extra("train"):
+with needing_extra("answerer"):
     from peft import (
         LoraConfig,
         get_peft_model,

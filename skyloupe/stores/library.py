@@ -183,12 +183,22 @@ class Library:
         return {row[0]: Example(*row[1:]) for row in self._rows(query, clean_text(text))}
 
     def marks(self, image: str) -> list[Mark]:
-        rows = self._rows(
-            "SELECT label, box, is_right FROM marks WHERE image = ? ORDER BY box", image
+        return [mark for mark, _ in self.marks_and_ids(image)]
+
+    def marks_and_ids(self, image: str) -> list[tuple[Mark, str]]:
+        query = (
+            "SELECT label, box, is_right, picture FROM marks WHERE image = ? ORDER BY box, label"
         )
         return [
-            Mark(image, label, Box(*json.loads(box)), bool(right)) for label, box, right in rows
+            (Mark(image, label, Box(*json.loads(box)), bool(right)), picture)
+            for label, box, right, picture in self._rows(query, image)
         ]
+
+    def marks_version(self, image: str | None = None) -> str:
+        """Changes with the marks of an image, or with those of any. Empty if there are none."""
+        query = "SELECT * FROM marks WHERE image = coalesce(?, image) ORDER BY image, box, label"
+        rows = self._rows(query, image)
+        return xxhash.xxh3_64_hexdigest(repr(rows).encode()) if rows else ""
 
     def contradicts(self, mark: Mark) -> bool:
         return any(

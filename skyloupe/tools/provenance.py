@@ -26,6 +26,8 @@ def provenance(kit: Toolkit, image: str, roles: Collection[str]) -> Provenance:
         if examples := kit.library.revision:
             models["library"] = examples
             roles = {*roles, "sentence_model"}
+    if marks := kit.library.marks_version(kit.images.get(image).fingerprint):
+        models["marks"] = marks
     for role in ("segmenter", "detector", "sentence_model"):
         if role in roles and (name := getattr(settings, role)):
             models[role] = f"{name}@{revision(name)}".removesuffix("@")
@@ -48,7 +50,7 @@ def basis(kit: Toolkit) -> str:
     settings = kit.settings.model_dump(exclude_defaults=True, exclude={*_PRIVATE} - {"checkpoint"})
     taught = (
         kit.library.revision,
-        kit.library.counts("wrong"),
+        kit.library.marks_version(),
         [m.weights for m in kit.trained.all()],
     )
     return repr((version("skyloupe"), settings, taught, kit.vocabulary.things))

@@ -7,15 +7,14 @@ from typing import Annotated
 
 import numpy as np
 import xxhash
-from fastapi import APIRouter, Header, HTTPException, Path, Request
+from fastapi import APIRouter, Header, HTTPException, Path, Query, Request
 from fastapi.responses import Response
 from pydantic import BaseModel, Field
 from sse_starlette import EventSourceResponse
 
 from skyloupe.agent.abilities import Abilities
 from skyloupe.agent.agent import Agent
-from skyloupe.agent.diagnosis import first_heat
-from skyloupe.core.errors import MissingError
+from skyloupe.agent.trace_page import first_heat
 from skyloupe.imagery.drawing import as_small_jpeg, draw_crop
 from skyloupe.imagery.files import File, locate
 from skyloupe.imagery.heat import heat_layer
@@ -25,8 +24,9 @@ from skyloupe.interfaces.serving.rest import TraceName
 from skyloupe.interfaces.serving.work import done_for, streamed
 from skyloupe.tools.pointing import read_box
 
-_CROP_PX, _HEAT_PX, _GRID_CELLS = 176, 1536, 32
+_CROP_PX, _HEAT_PX, _GRID_CELLS = 132, 1536, 32
 _THUMBNAILS_KEPT = 2000  # about 20 MB
+Edge = Annotated[float, Field(gt=-1e6, lt=1e6)]
 Count = Annotated[int, Path(ge=0, lt=10**6)]
 
 
@@ -52,7 +52,6 @@ class Layout(BaseModel):
     version: str = Field(description="Tiles are asked for with this, and can be kept for good.")
     metres_across: float | None = Field(description="Of a pixel.")
     lonlats: list[list[tuple[float, float] | None]] | None = Field(description="An even grid.")
-    has_marks: bool
     notes: list[str]
 
 
@@ -72,7 +71,6 @@ def picture_routes(agent: Agent) -> APIRouter:
             version=opened.fingerprint,
             metres_across=raster.pixel_size[0] if raster.pixel_size else None,
             lonlats=[*grid] if raster.georeference else None,
-            has_marks=bool(kit.library.marks(opened.fingerprint)),
             notes=raster.caveats,
         )
 
@@ -81,6 +79,14 @@ def picture_routes(agent: Agent) -> APIRouter:
         with one_at_a_time:
             source = Source(file.address, kit.images.fence)
             return as_small_jpeg(thumbnail(source, agent.settings.bands))
+
+    def heat_png(trace: str) -> bytes:
+        run = agent.trace(trace)
+        bounds, file = kit.open(run.image).viewed.bounds, io.BytesIO()
+        scale = _HEAT_PX / bounds.longer_side
+        size = max(round(bounds.width * scale), 1), max(round(bounds.height * scale), 1)
+        heat_layer(first_heat(kit, run), bounds, size).save(file, "PNG", compress_level=1)
+        return file.getvalue()
 
     @api.post("/layout", response_class=EventSourceResponse)
     async def layout(named: Named) -> EventSourceResponse:
@@ -105,10 +111,13 @@ def picture_routes(agent: Agent) -> APIRouter:
         return Jpeg(thumbnail_of(file), headers=headers)
 
     @api.get("/crop", response_class=Jpeg)
-    def crop(image: str, box: str) -> Jpeg:
-        """A small square about a box, `x1,y1,x2,y2`, with that box drawn."""
-        raster = kit.images.get(image).viewed
-        return Jpeg(as_small_jpeg(draw_crop(raster, read_box(box, raster, 1), _CROP_PX)))
+    def crop(image: str, box: str, corner: Annotated[list[Edge], Query(max_length=8)] = []) -> Jpeg:  # noqa: B006
+        """A small square about a box, `x1,y1,x2,y2`, and its outline: `corner` x, y, x, y..."""
+        raster, corners = (
+            kit.images.get(image).viewed,
+            [*zip(corner[::2], corner[1::2], strict=False)],
+        )
+        return Jpeg(as_small_jpeg(draw_crop(raster, read_box(box, raster, 1), _CROP_PX, corners)))
 
     @api.get("/view", response_class=Jpeg)
     async def view(request: Request, image: str, box: str | None = None) -> Jpeg:
@@ -121,15 +130,8 @@ def picture_routes(agent: Agent) -> APIRouter:
         return Jpeg(await done_for(request, jobs, look))
 
     @api.get("/traces/{trace}.png", response_class=Png)
-    def heat(trace: TraceName) -> Png:
+    async def heat(request: Request, trace: TraceName) -> Png:
         """The heat of a run's search for its first thing, to stretch over the image."""
-        run = agent.trace(trace)
-        if not (found := first_heat(run)):
-            raise MissingError("This answer has no heat map: it took no search of the image.")
-        bounds, file = kit.images.get(run.image).viewed.bounds, io.BytesIO()
-        scale = _HEAT_PX / bounds.longer_side
-        size = max(round(bounds.width * scale), 1), max(round(bounds.height * scale), 1)
-        heat_layer(found, bounds, size).save(file, "PNG", compress_level=1)
-        return Png(file.getvalue())
+        return Png(await done_for(request, jobs, partial(heat_png, trace)))
 
     return api

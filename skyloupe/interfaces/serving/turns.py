@@ -35,6 +35,7 @@ class ShownTurn(BaseModel):
     within: list[tuple[float, float]] | None = Field(description="The polygon, in pixels.")
     names: dict[str, str] = Field(description="For each label of the evidence, its bare noun.")
     is_count: bool
+    marks: str = Field(description="The version of the image's marks that it heeded.")
 
     @classmethod
     def of(cls, turn: Turn) -> Self:
@@ -45,7 +46,8 @@ class ShownTurn(BaseModel):
         names |= {one.label: one.label for one in turn.answer.evidence if one.label not in told}
         corners = shapely.from_wkt(area).exterior.coords[:-1] if area and is_drawn(area) else None
         is_count = bool(plan and plan.intent == "count")
-        return cls(**dict(turn), within=corners, names=names, is_count=is_count)
+        marks = turn.answer.provenance.models.get("marks", "") if turn.answer.provenance else ""
+        return cls(**dict(turn), within=corners, names=names, is_count=is_count, marks=marks)
 
 
 class Mark(BaseModel):
@@ -55,8 +57,13 @@ class Mark(BaseModel):
     right: bool = Field(description="True for a thing that was missed, false for a wrong box.")
 
 
-class Marked(BaseModel):
+class KeptMark(Mark):
     id: str
+
+
+class Marks(BaseModel):
+    version: str
+    marks: list[KeptMark]
 
 
 def turn_routes(agent: Agent) -> APIRouter:
@@ -100,10 +107,20 @@ def turn_routes(agent: Agent) -> APIRouter:
         data = await done_for(request, jobs, partial(_written, f"answer.{ending}", write))
         return Response(data, media_type=_MEDIA[ending])
 
+    @api.get("/marks")
+    async def marks(request: Request, image: str) -> Marks:
+        now = (await done_for(request, jobs, partial(kit.open, image))).fingerprint
+        kept = [
+            KeptMark(image=image, box=[*one.box], label=one.label[:100], right=one.is_right, id=id)
+            for one, id in kit.library.marks_and_ids(now)
+        ]
+        return Marks(version=kit.library.marks_version(now), marks=kept)
+
     @api.post("/marks")
-    async def mark(request: Request, marked: Mark) -> Marked:
+    async def mark(request: Request, marked: Mark) -> KeptMark:
         """Correct a box. The library learns it, and later answers heed it."""
-        return Marked(id=await done_for(request, jobs, partial(agent.mark, **dict(marked))))
+        id = await done_for(request, jobs, partial(agent.mark, **dict(marked)))
+        return KeptMark(id=id, **dict(marked))
 
     @api.delete("/marks/{id}", status_code=204)
     def undo(id: str, image: str) -> None:

@@ -5,7 +5,8 @@ import { button, byId, el, faint, placeWords } from "./dom.js";
 let returnTo = null;
 
 export function closeCard() {
-  if (byId("card").contains(document.activeElement)) returnTo?.focus({ preventScroll: true });
+  const target = returnTo?.isConnected ? returnTo : byId("map");
+  if (byId("card").contains(document.activeElement)) target.focus({ preventScroll: true });
   byId("card").hidden = true;
 }
 
@@ -36,6 +37,9 @@ export function evidenceCard(one, name, { onWrong, onLike, onClose }) {
     !name && faint("To correct matches, draw the example's box and give it a name."),
   );
 }
+
+export const markCard = (words, onUndo, onClose) =>
+  open(words, onClose, el("div", {}, button("Take back", onUndo)));
 
 export function drawnCard(name, { onAdd, onLike, onClose }) {
   const input = el("input", { id: "thing", value: name ?? "", required: true, maxLength: 100 });

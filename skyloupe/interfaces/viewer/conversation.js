@@ -1,9 +1,17 @@
 // One conversation about one image: asking, showing an answer on the map, and correcting it.
 
-import { address, call, request, stream } from "./api.js";
-import { closeCard, drawnCard, evidenceCard } from "./card.js";
-import { button, byId, complain, faint, toast } from "./dom.js";
+import { address, request, stream } from "./api.js";
+import { closeCard, drawnCard, evidenceCard, markCard } from "./card.js";
+import { byId, toast } from "./dom.js";
+import { Marks, markWords } from "./marks.js";
 import { answered, failed, pending, welcome } from "./turns.js";
+
+const LEAST_BOX_PX = 4;
+const holds = ([x1, y1, x2, y2], [left, top, right, bottom]) =>
+  2 * x1 <= left + right &&
+  left + right <= 2 * x2 &&
+  2 * y1 <= top + bottom &&
+  top + bottom <= 2 * y2;
 
 export class Conversation {
   #log = byId("log");
@@ -14,19 +22,26 @@ export class Conversation {
   #area = null;
   #heatUrl = null;
 
-  /** `onChange` is called when the thread, or the image, has gained something. */
-  constructor(map, image, layout, thread, turns, onChange) {
-    Object.assign(this, { map, image, layout, thread, onChange });
+  /** `opened` has the image's name, layout and marks, and the thread's name and turns. */
+  constructor(map, { image, layout, marks, thread, turns }, onAsked) {
+    Object.assign(this, { map, image, layout, thread, onAsked });
+    const flyTo = (mark) => (map.flyTo(mark.box), this.pick(mark));
+    this.marks = new Marks(map, image, (now) => this.#heed(now), flyTo);
+    this.marks.show(marks);
     const entries = turns.map((turn) => this.#entry(turn));
     this.#log.replaceChildren(...(turns.length ? entries : [welcome((text) => this.ask(text))]));
+    this.#area = turns.at(-1)?.within;
     this.#show(turns.at(-1));
     entries.at(-1)?.scrollIntoView();
+    if (this.#shown && this.#isStale(this.#shown)) this.#refresh(this.#shown);
   }
 
   close() {
     for (const control of this.#running) control.abort();
     this.isClosed = true;
+    this.#area = null;
     this.#show(null);
+    this.marks.show({ marks: [] });
   }
 
   /** Questions wait for one another, as each may refer to the one before. */
@@ -40,6 +55,7 @@ export class Conversation {
       like,
       within: this.#area ?? [],
     };
+    this.onAsked();
     this.#log.querySelector(".welcome")?.remove();
     this.#log.appendChild(article).scrollIntoView({ block: "end" });
     const onProgress = (step) => (show(step), article.scrollIntoView({ block: "nearest" }));
@@ -47,13 +63,10 @@ export class Conversation {
     work.then(
       (turn) => {
         const entry = this.#entry(turn);
-        const area = this.#area;
         article.replaceWith(entry);
         this.#show(turn);
-        this.setArea(area); // it may have been drawn while this question ran
         this.map.reveal(turn.answer.evidence);
         entry.scrollIntoView({ block: "nearest" });
-        this.onChange();
       },
       (error) => {
         const entry = failed(question, error, () => (entry.remove(), this.ask(question, like)));
@@ -65,22 +78,26 @@ export class Conversation {
 
   setArea(corners) {
     this.#area = corners;
-    this.map.showArea(corners);
+    this.map.showAreas(corners, this.#shown?.within);
     byId("area-chip").hidden = !corners;
   }
 
   pick(one) {
     this.map.select(one);
     if (!one) return closeCard();
+    const onClose = () => this.pick(null);
+    if (one.id) return markCard(markWords(one), () => (onClose(), this.marks.undo(one)), onClose);
     const name = this.#shown.names[one.label];
     evidenceCard(one, name, {
       onWrong: () => this.#correct(one, name, false),
       onLike: () => this.#findMore(one.box, name),
-      onClose: () => this.pick(null),
+      onClose,
     });
   }
 
   offerBox(box) {
+    if (Math.min(box[2] - box[0], box[3] - box[1]) < LEAST_BOX_PX)
+      return toast("Draw a larger box, on the image.");
     this.map.select({ box });
     drawnCard(Object.values(this.#shown?.names ?? {})[0], {
       onAdd: (label) => this.#correct({ box, label, score: 1 }, label, true),
@@ -119,6 +136,7 @@ export class Conversation {
     const article = answered(turn, {
       image: this.image,
       thread: this.thread,
+      onUpdate: this.#isStale(turn) && (() => this.#refresh(turn)),
       isPlaced: Boolean(this.layout.lonlats),
       onShow: () => (this.#show(turn), this.map.reveal(turn.answer.evidence)),
       onPick: (_, one) => {
@@ -127,6 +145,7 @@ export class Conversation {
         this.pick(one);
       },
     });
+    article.classList.toggle("shown", turn === this.#shown);
     this.#articles.set(turn, article);
     return article;
   }
@@ -136,7 +155,7 @@ export class Conversation {
     for (const [other, article] of this.#articles)
       article.classList.toggle("shown", other === turn);
     this.map.showEvidence(turn?.answer.evidence ?? []);
-    this.setArea(turn?.within ?? null);
+    this.setArea(this.#area);
     this.pick(null);
     byId("heat").disabled = !turn;
     this.showHeat(Boolean(turn) && byId("heat").ariaPressed === "true");
@@ -147,64 +166,63 @@ export class Conversation {
     this.ask(name ? `Count each ${name} like this one` : "Count everything like this", box);
   }
 
-  async #correct(one, label, right) {
+  #isStale(turn) {
+    return turn.marks !== this.marks.version;
+  }
+
+  #redraw(turn) {
+    const old = this.#articles.get(turn);
+    if (old.contains(document.activeElement)) this.#log.focus();
+    old.replaceWith(this.#entry(turn));
+    if (turn === this.#shown) this.map.showEvidence(turn.answer.evidence);
+  }
+
+  /** The boxes and the count change now, before the server has worked out the rest. */
+  #correct(one, label, right) {
     const turn = this.#shown;
-    const before = turn?.answer.evidence;
     this.pick(null);
-    if (turn)
-      this.#showAtOnce(
-        turn,
-        right ? [...before, one] : before.filter(({ box }) => `${box}` !== `${one.box}`),
-      );
-    try {
-      const json = { image: this.image, box: one.box, label, right };
-      const { id } = await call(address("marks"), { json });
-      const undo = () =>
-        request(address(`marks/${id}`, { image: this.image }), { method: "DELETE" });
-      toast(`${right ? "Added as" : "Ruled out as"} "${label}". The library has learnt it.`, {
-        action: "Undo",
-        onAction: () => undo().then(() => this.#refresh(this.#shown), complain),
-      });
-      this.layout.has_marks = true;
-      this.onChange();
-    } catch (error) {
-      complain(error);
+    if (turn) {
+      const { evidence } = turn.answer;
+      const others = evidence.filter(({ box }) => !(holds(box, one.box) && holds(one.box, box)));
+      const isSure = !right || (turn.names[label] === label && !turn.within);
+      if (isSure) turn.answer.evidence = right ? [...others, one] : others;
+      const count = `${turn.answer.evidence.length.toLocaleString("en")} with your correction. `;
+      turn.updating = `${isSure && turn.is_count ? count : ""}Updating…`;
+      this.#redraw(turn);
     }
-    this.#refresh(turn);
+    this.marks.add(one.box, label, right);
   }
 
-  /** The boxes and the count, before the server has worked out the rest. */
-  #showAtOnce(turn, evidence) {
-    turn.answer.evidence = evidence;
-    this.map.showEvidence(evidence);
-    const count = turn.is_count
-      ? `${evidence.length.toLocaleString("en")} with your correction. `
-      : "";
-    this.#articles.get(turn).querySelector(".answer").textContent = `${count}Updating…`;
+  /** The marks have changed: the answer in sight is worked out again, and the others say so. */
+  #heed(marks) {
+    if (this.isClosed) return;
+    if (marks) this.marks.show(marks);
+    for (const turn of this.#articles.keys()) {
+      if (turn === this.#shown || turn.updating) this.#refresh(turn);
+      else this.#redraw(turn);
+    }
   }
 
-  /** Answer a turn again. It is changed in place, so that quick corrections can follow one another. */
+  /** The turn is changed in place, so that quick corrections can follow one another. */
   async #refresh(turn) {
-    if (!turn || this.isClosed) return;
-    const control = new AbortController();
-    const latest = (turn.refreshing = control);
-    const path = () => `threads/${encodeURIComponent(this.thread)}/${turn.run}/again`;
-    const again = async () => {
-      if (latest !== turn.refreshing) return;
-      const fresh = await stream(path(), {}, () => {}, control.signal);
-      turn.run = fresh.run;
-      if (latest !== turn.refreshing) return;
-      this.#articles.get(turn).replaceWith(this.#entry(Object.assign(turn, fresh)));
-      if (turn !== this.#shown) return;
-      this.#articles.get(turn).classList.add("shown");
-      this.map.showEvidence(turn.answer.evidence);
+    const control = (turn.refreshing = new AbortController());
+    const isLatest = () => turn.refreshing === control;
+    const onProgress = ({ message }) => {
+      this.#articles.get(turn).querySelector(".progress").textContent = message;
     };
-    await this.#inTurn(control, again).catch((error) => {
-      const retry = button("Try again", () => this.#refresh(turn), "quiet");
-      this.#articles
-        .get(turn)
-        .querySelector(".answer")
-        .replaceChildren(faint(error.message), retry);
+    turn.updating ??= "Updating…";
+    this.#redraw(turn);
+    await this.#inTurn(control, async () => {
+      if (!isLatest()) return;
+      const path = `threads/${encodeURIComponent(this.thread)}/${turn.run}/again`;
+      const fresh = await stream(path, {}, onProgress, control.signal);
+      Object.assign(turn, isLatest() ? fresh : { run: fresh.run });
+    }).catch((error) => {
+      turn.marks = null;
+      if (!this.isClosed) toast(error.message, { isError: true });
     });
+    if (!isLatest() || this.isClosed) return;
+    turn.updating = null;
+    this.#redraw(turn);
   }
 }

@@ -102,9 +102,9 @@ export class Gallery {
         // Asked first, as a browser hides a refusal that comes while it is still sending.
         await request(address("images/room", { name: file.name, size: file.size }));
         const { name } = await call(url, { method: "POST", body: file });
-        toast(`Added ${name}.`);
         byId("filter").value = "";
         this.onOpen(name);
+        toast(`Added ${name}.`);
       } catch (error) {
         complain(error);
       }

@@ -29,6 +29,7 @@ async function follow() {
   opening?.abort();
   talk?.close();
   talk = null;
+  byId("toast").replaceChildren();
   draw(null);
   gallery.mark(image);
   if (narrow.matches) gallery.show(!image);
@@ -51,16 +52,22 @@ async function follow() {
     faint("A large image is read once, and is quick from then on."),
   );
   try {
-    const [layout, turns] = await Promise.all([
+    const [layout, marks, turns] = await Promise.all([
       stream("layout", { image }, steps.show, signal),
+      call(address("marks", { image }), { signal }),
       thread ? call(address("turns", { image, thread }), { signal }) : [],
     ]);
     byId("curtain").replaceChildren();
     const reload = { action: "Reload", onAction: follow, isError: true };
     map.open(image, layout, () => toast("Part of the image did not load.", reload));
-    talk = new Conversation(map, image, layout, thread || newName(), turns, remember);
+    talk = new Conversation(
+      map,
+      { image, layout, marks, turns, thread: thread || newName() },
+      remember,
+    );
+    if (thread && !turns.length) toast("That conversation has no answers about this image.");
     showControls();
-    if (!narrow.matches) byId("question").focus();
+    byId(narrow.matches ? "map" : "question").focus();
   } catch (error) {
     if (!signal.aborted)
       curtain(
@@ -79,18 +86,17 @@ function remember() {
   const { image, thread } = talk;
   sessionStorage.setItem(image, thread);
   history.replaceState(null, "", `?${new URLSearchParams({ image, thread })}`);
-  showControls();
 }
 
 function showControls() {
   for (const id of ["tools", "zoom", "readout", "thread-bar"]) byId(id).hidden = !talk;
   for (const id of ["question", "send"]) byId(id).disabled = !talk;
-  byId("labels").hidden = !talk?.layout.has_marks;
   const { width, height, metres_across: metres, notes = [] } = talk?.layout ?? {};
   const size = `${width?.toLocaleString("en")} × ${height?.toLocaleString("en")} px`;
   const scale = metres ? `${+metres.toPrecision(2)} m a pixel` : "no scale";
   byId("image-facts").textContent = talk ? `${size} · ${scale}` : "";
-  byId("image-facts").title = notes.join("\n");
+  byId("caveats").hidden = !notes.length;
+  byId("caveat-list").replaceChildren(...notes.map((note) => el("li", {}, note)));
 }
 
 function draw(shape) {
@@ -101,7 +107,9 @@ function draw(shape) {
     draw(null);
     if (shape !== "object") return (talk.setArea(corners), byId("question").focus());
     const [xs, ys] = [0, 1].map((axis) => corners.map((corner) => Math.round(corner[axis])));
-    talk.offerBox([Math.min(...xs), Math.min(...ys), Math.max(...xs), Math.max(...ys)]);
+    const [left, top] = [xs, ys].map((edges) => Math.max(Math.min(...edges), 0));
+    const { width, height } = talk.layout;
+    talk.offerBox([left, top, Math.min(Math.max(...xs), width), Math.min(Math.max(...ys), height)]);
   });
 }
 

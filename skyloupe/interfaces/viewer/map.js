@@ -27,6 +27,10 @@ const CROWD = stroke("#ffd60a", 1.5);
 const SPECK = [dot("#000a", 10), dot("#ffd60a", 9), ...EVIDENCE];
 const SELECTED = outlined("#22e3ff", 3);
 const AREA = outlined("#fff", 2, [8, 6]);
+const PAST_AREA = stroke("#fff9", 1, [3, 4]);
+const ADDED = outlined("#3ddc84", 1.5, [4, 4]);
+const RULED_OUT = outlined("#ff5a5a", 1.5, [4, 4]);
+const ownStyle = (feature) => feature.get("style");
 const FEW = 30,
   MANY = 1000; // boxes
 const SPECK_PX = 10,
@@ -39,6 +43,7 @@ export class ImageMap {
   #heat = new ol.ImageLayer();
   #boxes = new ol.VectorSource();
   #area = new ol.VectorSource();
+  #marks = new ol.VectorSource();
   #selected = new ol.VectorSource();
   #count = 0;
   #drawing = null;
@@ -63,7 +68,8 @@ export class ImageMap {
       layers: [
         this.#tiles,
         this.#heat,
-        new ol.VectorLayer({ source: this.#area, style: AREA }),
+        new ol.VectorLayer({ source: this.#area, style: ownStyle }),
+        new ol.VectorLayer({ source: this.#marks, style: ownStyle }),
         // Drawn as one picture, which stays smooth while a crowd is panned.
         new ol.VectorImageLayer({ source: this.#boxes, style, imageRatio: 1.5 }),
         new ol.VectorLayer({ source: this.#selected, style: SELECTED }),
@@ -127,9 +133,23 @@ export class ImageMap {
     );
   }
 
-  showArea(corners) {
+  /** The area of the next question, and that of the answer in sight. */
+  showAreas(next, past) {
     this.#area.clear();
-    if (corners) this.#area.addFeature(new ol.Feature(polygon(corners)));
+    for (const [corners, style] of [
+      [past, PAST_AREA],
+      [next, AREA],
+    ]) {
+      if (corners) this.#area.addFeature(new ol.Feature({ geometry: polygon(corners), style }));
+    }
+  }
+
+  showMarks(marks) {
+    this.#marks.clear();
+    for (const mark of marks) {
+      const [geometry, style] = [polygon(cornersOf(mark.box)), mark.right ? ADDED : RULED_OUT];
+      this.#marks.addFeature(new ol.Feature({ geometry, style, evidence: mark }));
+    }
   }
 
   showHeat(url) {
@@ -167,8 +187,9 @@ export class ImageMap {
     const tool = new ol.Draw({ ...(shape === "polygon" ? { type: "Polygon" } : box), style: AREA });
     tool.on("drawend", ({ feature }) => finish(feature.getGeometry()));
     this.map.addInteraction((this.#drawing = tool));
-    byId("map").onkeydown = ({ key }) => {
-      if (key !== "Enter") return;
+    byId("map").onkeydown = (event) => {
+      if (event.key !== "Enter") return;
+      event.preventDefault(); // or it would also submit the form that gets the focus
       if (tool.getOverlay().getSource().getFeatures().length > 1) return tool.finishDrawing();
       const sight = this.map.getView().calculateExtent();
       const middle = ol.buffer(
@@ -196,7 +217,7 @@ export class ImageMap {
   #evidenceAt([x, y]) {
     const near = ol.buffer([x, y, x, y], 4 * this.map.getView().getResolution());
     const rank = (shape) => shape.getArea() * (shape.intersectsCoordinate([x, y]) ? 1 : 1e6);
-    const found = this.#boxes.getFeaturesInExtent(near);
+    const found = [this.#marks, this.#boxes].flatMap((source) => source.getFeaturesInExtent(near));
     found.sort((a, b) => rank(a.getGeometry()) - rank(b.getGeometry()));
     return found[0]?.get("evidence");
   }

@@ -56,6 +56,27 @@ export function answered(turn, view) {
   const confidence = answer.range ? "" : `, confidence ${answer.confidence.toFixed(2)}`;
   const noPlace = { disabled: true, title: "This image is not georeferenced" };
   const why = address(`traces/${turn.run}.html`);
+  if (turn.updating) {
+    const step = el("p", { className: "progress faint", ariaLive: "off" });
+    return el(
+      "article",
+      {},
+      asked(turn.question),
+      el("p", { className: "answer" }, turn.updating),
+      step,
+    );
+  }
+  // What it would export is no longer what the user holds to be true.
+  const exports = view.onUpdate
+    ? [
+        el("span", { className: "stale" }, "From before your latest correction"),
+        button("Update", view.onUpdate, "quiet"),
+      ]
+    : [
+        save("GeoJSON", "geojson", view.isPlaced ? {} : noPlace),
+        save("CSV", "csv"),
+        save("Picture", "png"),
+      ];
   return el(
     "article",
     {},
@@ -66,7 +87,7 @@ export function answered(turn, view) {
     answer.notes.length &&
       el(
         "details",
-        { className: "faint", open: answer.status === "unsure" },
+        { className: "faint", open: answer.status === "unsure" || Boolean(turn.marks) },
         el("summary", {}, "What limits this answer"),
         el(
           "ul",
@@ -79,9 +100,7 @@ export function answered(turn, view) {
       { className: "wrap actions" },
       button("Show", () => view.onShow(turn), "quiet"),
       el("a", { className: "quiet", href: why, target: "_blank" }, "Why?"),
-      save("GeoJSON", "geojson", view.isPlaced ? {} : noPlace),
-      save("CSV", "csv"),
-      save("Picture", "png"),
+      exports,
     ),
   );
 }
@@ -90,13 +109,14 @@ function crops(turn, { image, onPick }) {
   const { evidence } = turn.answer;
   const grid = el("div", { className: "crops" });
   const crop = (one, number) => {
-    const src = address("crop", { image, box: one.box.join(",") });
+    const corners = (one.corners ?? []).flat().map((edge) => ["corner", edge]);
+    const src = address("crop", [["image", image], ["box", one.box], ...corners]);
     const title = `${one.label} ${number}, score ${one.score.toFixed(2)}`;
     return el(
       "button",
       { type: "button", title, ariaLabel: title, onclick: () => onPick(turn, one) },
       el("img", { src, alt: "", loading: "lazy" }),
-      el("span", {}, `${number} ${one.label}`),
+      el("span", {}, `#${number} ${one.label}`),
     );
   };
   const add = (start, count) => {
