@@ -8,13 +8,14 @@ from typing import Annotated, Any
 
 import typer
 
-from evals.datasets import Case, FirstImages, Images, Kinds, Questions, read_cases
+from evals.datasets import Case, FirstImages, Images, Kinds, Questions, read_cases, with_images
 from evals.run import print_table, tracked
 from skyloupe import Agent, Box, Evidence
 
 K, IOUS = 3, (0.1, 0.3)
 Variant = dict[str, Any]
-# Without a library there is only the fast path. An epsilon of 0 forces cues, as in table IV.
+# Without a library there is only the fast path. An epsilon of 0 forces its cues, as in table IV;
+# with a library, that would keep every question off the slow path.
 _FORCED: Variant = {"method": "imagerag", "epsilon": 0}
 _BOTH: Variant = {"method": "imagerag", "library": "both"}
 ABLATIONS: dict[str, list[Variant]] = {
@@ -23,8 +24,9 @@ ABLATIONS: dict[str, list[Variant]] = {
     "path": [_BOTH | {"library": name} for name in ("labels", "captions", "both")],
     "proxy": [_BOTH | {"proxy": name} for name in ("prototype", "reranking")],
     "thresholds": [
-        *(_BOTH | {"epsilon": epsilon} for epsilon in (0.1, 0.3)),
-        *(_BOTH | {"label_delta": a, "caption_delta": b} for a, b in ((0.1, 0.3), (0.7, 0.9))),
+        *(_BOTH | {"epsilon": epsilon} for epsilon in (0.3, 0.7)),
+        *(_BOTH | {"label_delta": delta} for delta in (0.1, 0.2)),
+        *(_BOTH | {"caption_delta": delta} for delta in (0.3, 0.7)),
     ],
 }
 
@@ -45,7 +47,9 @@ def main(
     captions: Annotated[Path | None, typer.Option(help="Captioned ones.")] = None,
 ) -> None:
     """Mean Recall@3, and the share of questions that have any cue on the true region."""
-    cases = [case for case in read_cases(questions, images, kinds, first_images) if case.boxes]
+    if unknown := {*(ablate or [])} - ABLATIONS.keys():
+        raise typer.BadParameter(f"--ablate takes {', '.join(ABLATIONS)}, not {unknown.pop()}.")
+    cases = with_images(read_cases(questions, images, kinds, first_images, boxed=True))
     variants = [one for name in ("method", *(ablate or [])) for one in ABLATIONS[name]]
     variants += [base | {"encoder": n} for n in encoder or [] for base in ABLATIONS["method"][:2]]
     sources = {"labels": [labels], "captions": [captions], "both": [labels, captions]}

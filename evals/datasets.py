@@ -33,6 +33,8 @@ class Case(BaseModel):
     boxes: list[Box] = []
     votes: list[str] = []
     """VQAv2's ten answers."""
+    also_right: list[str] = []
+    """A few of MME-RealWorld's questions have several right choices."""
 
 
 def read_cases(
@@ -40,6 +42,7 @@ def read_cases(
     images: Path | None = None,
     kinds: Sequence[str] | None = None,
     first_images: int | None = None,
+    boxed: bool = False,
 ) -> list[Case]:
     """Image paths are relative to `images`, or else to the question file."""
     text = path.read_text(encoding="utf-8-sig")
@@ -49,9 +52,10 @@ def read_cases(
         loaded = json.loads(text)
         cases = [*map(_from_mme, loaded)] if isinstance(loaded, list) else _from_vqa(loaded, path)
     cases = [case for case in cases if not kinds or case.kind.startswith(tuple(kinds))]
+    cases = [case for case in cases if case.boxes or not boxed]
     kept = {*[*dict.fromkeys(case.image for case in cases)][:first_images]}
     if not kept:
-        raise typer.BadParameter("no question is left to ask.")
+        raise typer.BadParameter(f"no question{' with a true box' * boxed} is left to ask.")
     folder = images or path.parent
     return [c.model_copy(update={"image": folder / c.image}) for c in cases if c.image in kept]
 
@@ -69,7 +73,7 @@ def vqa_words(answer: Answer) -> str:
     """The short answer that is handed in."""
     if isinstance(answer.value, bool):
         return "yes" if answer.value else "no"
-    return _vqa_normalised(answer.text if answer.value is None else str(answer.value))
+    return (answer.text if answer.value is None else str(answer.value)).lower().strip(" .\n")
 
 
 def official_results(path: Path, answers: dict[str, Answer]) -> list[dict[str, Any]]:
@@ -87,13 +91,16 @@ def official_results(path: Path, answers: dict[str, Answer]) -> list[dict[str, A
 def _from_mme(entry: dict[str, Any]) -> Case:
     """`gt_toi` is the region of interest that ImageRAG's authors added."""
     choices = entry["Answer choices"]
+    if not (right := [one for one in choices if one[1] in entry["Ground truth"]]):
+        raise typer.BadParameter(f"{entry['Question_id']} has no right choice.")
     return Case(
         id=entry["Question_id"],
         image=entry["Image"],
         kind=f"{entry['Subtask']}: {entry['Category']}",
         question=entry["Text"],
         choices=choices,
-        answer=next(one for one in choices if one[1] == entry["Ground truth"]),
+        answer=right[0],
+        also_right=right[1:],
         boxes=[entry["gt_toi"]] if entry.get("gt_toi") else [],
     )
 
@@ -124,3 +131,10 @@ def _vqa_normalised(text: str) -> str:
     words = _CONTRACTED.sub("", re.sub(r"\.(?!\d)", "", out).lower()).split()
     numbers = _NUMBERS | {"none": "0"}
     return " ".join(numbers.get(word, word) for word in words if word not in ("a", "an", "the"))
+
+
+def with_images(cases: list[Case]) -> list[Case]:
+    """A missing image is reported now, and not hours into a run."""
+    if missing := [image for image in dict.fromkeys(c.image for c in cases) if not image.exists()]:
+        raise typer.BadParameter(f"{len(missing)} images are missing, such as {missing[0]}.")
+    return cases

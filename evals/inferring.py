@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from evals.datasets import Case, FirstImages, Images, Kinds, Questions, read_cases
+from evals.datasets import Case, FirstImages, Images, Kinds, Questions, read_cases, with_images
 from evals.run import print_table, tracked
 from evals.scoring import Trial, figures
 from skyloupe import Agent, Box, Evidence
@@ -23,8 +23,8 @@ def main(
     ] = None,
 ) -> None:
     """Score it with no box, the true box, that box enlarged, and a random one of its size."""
-    cases = read_cases(questions, images, kinds, first_images)
-    cases = [case for case in cases if case.boxes and case.kind not in ("locate", "absent")]
+    cases = with_images(read_cases(questions, images, kinds, first_images, boxed=True))
+    cases = [case for case in cases if case.kind not in ("locate", "absent")]
     trials, random = dict[str, list[Trial]](), Random(0)
     with Agent() as agent:
         for case in tracked(cases, "Asking"):

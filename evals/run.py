@@ -12,7 +12,16 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
-from evals.datasets import Case, FirstImages, Images, Kinds, Questions, official_results, read_cases
+from evals.datasets import (
+    Case,
+    FirstImages,
+    Images,
+    Kinds,
+    Questions,
+    official_results,
+    read_cases,
+    with_images,
+)
 from evals.scoring import Trial, calibration_error, figures, verdicts
 from skyloupe import Agent
 from skyloupe.imagery.drawing import draw_answer
@@ -92,7 +101,10 @@ def main(
     ] = None,
 ) -> None:
     """Score methods on questions. Other settings come from SKYLOUPE_* variables."""
-    cases = sorted(read_cases(questions, images, kinds, first_images), key=lambda c: c.image)
+    if official and questions.suffix == ".jsonl":
+        raise typer.BadParameter("--official is for MME-RealWorld's and VQAv2's files.")
+    cases = with_images(read_cases(questions, images, kinds, first_images))
+    cases.sort(key=lambda case: case.image)
     trials: dict[str, list[Trial]] = {name: [] for name in method or ["skyloupe"]}
     for name, done in trials.items():
         chosen, *others = name.split(",")

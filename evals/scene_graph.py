@@ -104,7 +104,7 @@ def main(
                     reply = answer_from_chunks(
                         kit, _QUESTION, Plan(intent="describe"), scene, retrieved
                     )
-                    rows[f"top {k}, reply"].append((facts_in(reply.text, names, scene), true))
+                    rows[f"top {k}, reply"].append((facts_in(reply.text, names, truth), true))
     table = Table("recall / F1", *ATTRIBUTES)
     for name, pairs in rows.items():
         table.add_row(

@@ -49,7 +49,7 @@ def verdicts(case: Case, answer: Answer) -> dict[str, float]:
     if case.kind == "measure":
         truth = _number(case.answer)
         return {"measure": abs(_number(answer.value) - truth) <= _MEASURE_TOLERANCE * truth}
-    return {case.kind: answer.value == case.answer}
+    return {case.kind: answer.value in (case.answer, *case.also_right)}
 
 
 def frames(box: Box, true: Box) -> bool:

@@ -2,21 +2,26 @@
 
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
+import threading
 from contextlib import nullcontext, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import psutil
 import pyogrio
 import pytest
 from qdrant_client import QdrantClient
+from typer.testing import CliRunner
 
 from skyloupe.core.errors import InputError
 from skyloupe.core.progress import listening
 from skyloupe.formats.questions import find_images, read_questions
 from skyloupe.imagery.sample import FEATURES
+from skyloupe.interfaces.cli import app
 from skyloupe.stores import places
 from tests.live import until
 from tests.objects import UTM
@@ -91,6 +96,42 @@ def test_every_format_has_a_row_for_each_pair_and_for_a_bad_image(agent, asked, 
     (tmp_path / "mine.csv").write_text("precious")
     with pytest.raises(InputError, match="there already"):
         agent.batch(asked, tmp_path, tmp_path / "mine.csv")
+
+
+def test_a_question_s_image_is_found_among_the_batch_s(agent, harbour, tmp_path):
+    (tmp_path / "im").mkdir()
+    shutil.copy(harbour, image := tmp_path / "im/a.tif")
+    rows = f"question_id,question,filename\nq7,Count boats,a.tif\nq8,How many boats?,{image}"
+    (asked := tmp_path / "q.csv").write_text(rows)
+    agent.batch(asked, tmp_path / "im/../im", out := tmp_path / "out.csv")
+    read = [*csv.DictReader(lines(out))]
+    assert [(row["question_id"], row["value"]) for row in read] == [("q7", "5"), ("q8", "5")]
+    assert read[0]["image"] == read[1]["image"]
+
+    times = image.stat()
+    image.write_bytes(image.read_bytes())
+    os.utime(image, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert agent.batch(asked, tmp_path / "im/../im", out).resumed == 0
+    with pytest.raises(InputError, match="another batch"):
+        asked.write_text("question\nWhere is the pier?")
+        agent.batch(asked, image, out)
+    asked.write_text("id,question,image\n1,Any boats?,a.tif\n1,Any piers?,")
+    with pytest.raises(InputError, match="used twice"):
+        agent.batch(asked, image, tmp_path / "twice.csv")
+
+
+def test_urls_that_differ_in_their_query_keep_their_own_rows(agent, asked, tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/get.tif"
+        agent.batch(asked, [f"{url}?id=1", f"{url}?id=2"], out := tmp_path / "out.csv")
+        server.shutdown()
+    assert [row["image"] for row in csv.DictReader(lines(out))] == [url] * 2 + [f"{url}#2"] * 2
+
+
+def test_a_search_s_picture_never_replaces_an_image(harbour):
+    done = CliRunner().invoke(app, ["search", "boat", str(harbour.parent), f"--picture={harbour}"])
+    assert "that is an input" in str(done.exception)
 
 
 def test_a_killed_batch_resumes_with_no_row_lost_or_repeated(agent, asked, harbour, tmp_path):

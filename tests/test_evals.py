@@ -3,7 +3,7 @@ import json
 import pytest
 
 from evals.cues import recall
-from evals.datasets import Case, official_results, read_cases
+from evals.datasets import Case, official_results, read_cases, vqa_accuracy
 from evals.scoring import Trial, calibration_error, figures, verdicts
 from skyloupe import Answer, Box, Evidence
 
@@ -38,7 +38,7 @@ def test_counts_and_calibration():
     trial = Trial(case=counted, method="m", answer=answer(TRUE, TRUE, value=2), seconds=1, passes=0)
     scores = {name: figure.value for name, figure in figures([trial]).items()}
     expected = {"all": 0, "count": 0, "count error": 0.5, "count in range": 0, "count F1": 1 / 3}
-    assert scores == pytest.approx(expected)
+    assert scores == pytest.approx(expected | {"all": 0})
     assert calibration_error([trial]) == pytest.approx(0.9)
 
 
@@ -57,6 +57,13 @@ def test_mme_realworld_is_read_and_scored_by_its_letter(tmp_path):
     assert read.image == tmp_path / "rs/a.png"
     assert [verdicts(read, said(one))[read.kind] for one in read.choices] == [False, True]
     assert official_results(path, {"rs/1": said("(B) Blue")})[0]["Output"] == "B"
+    path.write_text(json.dumps([entry | {"Ground truth": ["A", "B"]}, entry]))
+    either, _ = read_cases(path)
+    assert all(verdicts(either, said(one))[either.kind] for one in either.choices)
+
+
+def test_vqa_takes_a_unanimous_answer_as_it_stands():
+    assert vqa_accuracy(said("T-shirt."), ["t-shirt"] * 10) == 1
 
 
 @pytest.mark.parametrize(

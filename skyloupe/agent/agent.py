@@ -1,6 +1,7 @@
 """`Agent`: ask questions of images, index them, and teach it examples."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
@@ -127,7 +128,7 @@ class Agent(Teacher):
         workers: int | None = None,
     ) -> Batch:
         """Ask a file of questions of each image, and write .jsonl, .csv or .gpkg. It resumes."""
-        paths = (Path(path).expanduser() for path in (questions, out))
+        paths = (Path(os.path.expanduser(path)) for path in (questions, out))  # noqa: PTH111
         return run_batch(self, next(paths), _listed(images), next(paths), ray, workers)
 
     def search(self, thing: str, images: Sources, top: int = 5) -> Hits:

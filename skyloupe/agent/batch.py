@@ -1,7 +1,7 @@
 """Asking a file of questions of a collection of images."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
@@ -18,10 +18,10 @@ from skyloupe.core.progress import report
 from skyloupe.core.trace import storable
 from skyloupe.formats.exports import earthly_outlines
 from skyloupe.formats.labels.records import blaming
-from skyloupe.formats.questions import BatchQuestion, find_images, read_questions
+from skyloupe.formats.questions import BatchQuestion, find_images, matching, read_questions
 from skyloupe.formats.results import BatchRow, as_line, check_results_path, write_results
-from skyloupe.imagery.fence import is_url
-from skyloupe.imagery.files import address_of, locate, public_name
+from skyloupe.imagery.files import public_name
+from skyloupe.imagery.source import Source
 from skyloupe.stores.journal import Journal
 from skyloupe.tools.planning.question import checked_question
 from skyloupe.tools.provenance import basis
@@ -61,6 +61,9 @@ def run_batch(
             raise InputError(f"Another batch is writing {out}.") from None
         journal, keys = Journal(progress), [key for asked in work.values() for key in asked]
         done, errors = journal.answered() & {*keys}, 0
+        names = _names(work)
+        if not done and is_text and out.exists() and _is_another(journal, work, names):
+            raise InputError(f"{out} holds the answers of another batch. Move it, or name another.")
         left = {
             image: {k: q for k, q in own.items() if k not in done} for image, own in work.items()
         }
@@ -77,7 +80,9 @@ def run_batch(
         if is_text:
             write_results(journal.rows(key for key in keys if key in done), out)
         report("Answering", len(done), len(keys))
+        name_of = {key: names[image] for image, own in left.items() for key in own}
         for count, (key, row) in enumerate(rows, len(done) + 1):
+            row.image = name_of[key]
             journal.put(key, row)
             errors += not row.answer
             if is_text:
@@ -124,18 +129,35 @@ def _work(agent: "Agent", file: Path, sources: Iterable[str]) -> Work:
                 raise ValueError(error) from None
     if not (images or all(asked.image for asked in questions)):
         raise InputError("Give the images to ask about, or an `image` with each question.")
-    pairs = defaultdict[str, list[BatchQuestion]](list, {image: [] for image in images})
+    pairs = defaultdict[str, dict[str, BatchQuestion]](dict, {image: {} for image in images})
+    meant = matching([asked.image for asked in questions if asked.image], images)
     for asked in questions:
-        for image in [asked.image] if asked.image else images:
-            pairs[image].append(asked)
+        for image in [meant[asked.image]] if asked.image else images:
+            if pairs[image].setdefault(asked.id, asked) is not asked:
+                raise InputError(f"{file}: the id '{asked.id}' is used twice for one image.")
     shared, work = basis(agent.toolkit), Work()
-    for image, own in pairs.items():
+    for done, (image, name) in enumerate(_names(pairs).items()):
+        report("Looking at the images", done, len(pairs))
         version: object = None
-        if not is_url(address_of(image)):
-            with suppress(ImageError):
-                found = locate(image, agent.toolkit.images.fence)
-                version = [(one.size, one.stamp[3]) for one in (found, *found.sidecars)]
-        texts = (ascii((shared, public_name(image), version, asked)) for asked in own)
-        keys = (xxhash.xxh3_128_hexdigest(text.encode()) for text in texts)
-        work[image] = dict(zip(keys, own, strict=True))
+        with suppress(ImageError):
+            files = Source(image, agent.toolkit.images.fence).files
+            # Not the device and inode, which another mount numbers anew.
+            version = [f.stamp[2:] if f.path else f.stamp for m in files for f in (m, *m.sidecars)]
+        keyed = ((ascii((shared, name, version, one)), one) for one in pairs[image].values())
+        work[image] = {xxhash.xxh3_128_hexdigest(text.encode()): one for text, one in keyed}
     return work
+
+
+def _names(images: Iterable[str]) -> dict[str, str]:
+    """A URL's query may be a secret, so those that differ only there are told apart by number."""
+    names, seen = {}, Counter[str]()
+    for image in images:
+        seen[name := storable(public_name(image))] += 1
+        names[image] = f"{name}#{seen[name]}" if seen[name] > 1 else name
+    return names
+
+
+def _is_another(journal: Journal, work: Work, names: dict[str, str]) -> bool:
+    ours = {(names[image], one.question) for image, own in work.items() for one in own.values()}
+    earlier = journal.answered()
+    return bool(earlier) and all((r.image, r.question) not in ours for r in journal.rows(earlier))

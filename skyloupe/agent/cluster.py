@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from queue import Empty, SimpleQueue
 from typing import Any, Self
 
@@ -25,6 +26,7 @@ from skyloupe.core.errors import (
     needing_extra,
     one_line,
 )
+from skyloupe.core.progress import report
 from skyloupe.formats.questions import BatchQuestion
 from skyloupe.formats.results import BatchRow
 from skyloupe.imagery.rendering import Pixels
@@ -41,7 +43,6 @@ with needing_extra("ray"):
 
 HUGE_PIXELS = 64e6
 _TRIES = 3  # an image that kills so many workers becomes an error row
-_CALLS_A_WORKER = 2  # so that one is computing while the other's data is on its way
 _NO_WORKER_SECONDS = 1800  # a new one may have to download its models
 
 
@@ -94,18 +95,19 @@ class Cluster:
         except (ConnectionError, ValueError) as error:
             raise ServerError(f"Cannot reach Ray at {address}: {one_line(error)}") from None
         has = ray.cluster_resources()
-        nodes = [n["Resources"].get("CPU", 0) for n in ray.nodes() if n["Alive"]]
-        nodes = [cores for cores in nodes if cores] or [1]
-        self.size = workers or int(has.get("GPU", 0)) or len(nodes)
-        # Equal shares that fit on the smallest node. Above one, Ray takes only whole numbers.
-        cores, gpus = min(sum(nodes) / self.size, *nodes), min(has.get("GPU", 0) / self.size, 1)
+        nodes = [n["Resources"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU")]
+        seats = [n["CPU"] / n["GPU"] for n in nodes for _ in range(int(n.get("GPU", 0)))]
+        seats = seats or [n["CPU"] for n in nodes] or [1]
+        self.size = workers or len(seats)
+        # Equal shares that fit in the smallest seat. Above one, Ray takes only whole numbers.
+        cores = min(seats) / ceil(self.size / len(seats))
+        gpus = 1 / ceil(self.size / len(seats)) if has.get("GPU") else 0
         self.cores = max(int(cores), 1)
         self._start = partial(
             ray.remote(Worker)
             .options(
                 num_cpus=int(cores) or int(100 * cores) / 100,
                 num_gpus=int(100 * gpus) / 100,
-                max_concurrency=_CALLS_A_WORKER,
                 scheduling_strategy="SPREAD",
             )
             .remote,
@@ -117,9 +119,11 @@ class Cluster:
 
     def rows(self, work: Work) -> Iterator[tuple[str, BatchRow]]:
         """In the order in which they are done."""
+        report(f"Waiting for a Ray worker with {self.cores} free CPUs")
+        self.encoder_info()
         is_few = len(work) < self.size
         shared = {image: own for image, own in work.items() if is_few or self._is_huge(image)}
-        pool = ThreadPoolExecutor(self.size * _CALLS_A_WORKER)
+        pool = ThreadPoolExecutor(self.size)
         try:
             # No list of them is kept, so that each one's rows are freed once they are written.
             for done in as_completed(
@@ -146,9 +150,10 @@ class Cluster:
                 raise error.cause from None
             finally:
                 self._idle.put(member)
-        raise ServerError(f"{_TRIES} workers died on this image.")
+        raise ImageError(f"{_TRIES} workers died on this image.")
 
     def encoder_info(self) -> EncoderInfo:
+        """Waits for a worker."""
         self._idle.put(self._take())
         assert self._info
         return self._info
@@ -166,7 +171,7 @@ class Cluster:
     def _answer(self, image: str, asked: dict[str, BatchQuestion]) -> list[tuple[str, BatchRow]]:
         try:
             return [*self.call("answer", image, asked)]
-        except ServerError as error:
+        except ImageError as error:
             return [(key, error_row(image, one, str(error))) for key, one in asked.items()]
 
     def _is_huge(self, image: str) -> bool:
@@ -205,6 +210,8 @@ class Cluster:
                 return
             if isinstance(error := reply.exception(), ray.exceptions.RayActorError) and tries > 1:
                 return self._add_worker(tries - 1)
+            if error and any(one.is_ready and not one.is_lost for one in self._members):
+                return None
             if error:
                 cause = one_line(str(getattr(error, "cause", None) or error)[-300:])
                 return self._idle.put(ModelError(f"A Ray worker did not start: {cause}"))
@@ -213,8 +220,7 @@ class Cluster:
             if theirs != self._basis or info != self._info:
                 return self._idle.put(InputError(_UNLIKE))
             member.is_ready = True
-            for _ in range(_CALLS_A_WORKER):
-                self._idle.put(member)
+            self._idle.put(member)
 
         member.actor.hello.remote().future().add_done_callback(greeted)
 
@@ -228,7 +234,7 @@ _UNLIKE = (
 class _RemoteRuntime:
     def __init__(self, cluster: Cluster) -> None:
         self.info, self._cluster = cluster.encoder_info(), cluster
-        self.workers = cluster.size * _CALLS_A_WORKER
+        self.workers = cluster.size
         self.batch_size = 32 if self.info.precision == "fp16" else 2 * cluster.cores
 
     def images(self, pictures: NDArray[np.uint8]) -> Vectors:
@@ -240,7 +246,7 @@ class _RemoteRuntime:
 
 class _RemoteSegmenter(Segmenter):
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self.workers = cluster, cluster.size * _CALLS_A_WORKER
+        self._cluster, self.workers = cluster, cluster.size
 
     def segment(self, picture: Pixels, points: NDArray[np.intp]) -> Segmented:
         found: Segmented = self._cluster.call("segment", picture, points)

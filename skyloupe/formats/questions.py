@@ -3,7 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel, Field
@@ -15,6 +16,10 @@ from skyloupe.formats.labels.tables import rows_of
 from skyloupe.imagery.fence import is_url
 from skyloupe.imagery.files import address_of
 
+# Also as a batch's own rows name them. A CSV's names come without their underscores.
+_ID_COLUMNS = "id", "question_id", "questionid"
+_IMAGE_COLUMNS = "image", "file_name", "filename", "file"
+
 
 class BatchQuestion(BaseModel, frozen=True, coerce_numbers_to_str=True):
     id: str
@@ -25,22 +30,25 @@ class BatchQuestion(BaseModel, frozen=True, coerce_numbers_to_str=True):
 
 def read_questions(path: Path) -> list[BatchQuestion]:
     """One a line, or CSV or JSON Lines with `question` and any of `id`, `choices`, `image`."""
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113, as Path's raises on a name that is too long
         raise InputError(f"Cannot read {path}: there is no such file.")
     if path.suffix.lower() in (".csv", ".tsv", ".jsonl", ".ndjson"):
         rows = [*rows_of(path, [("question",)])]
     else:
         rows = [(number, {"question": line}) for number, line in _lines(path)]
-        if rows and rows[0][1]["question"].startswith(("{", "[")):
+        if rows and re.match(r'\{|\[\s*([{"]|$)', rows[0][1]["question"]):
             raise InputError(f"{path} looks like JSON: give one object a line, and name it .jsonl.")
     questions: dict[tuple[str, str | None], BatchQuestion] = {}
     for place, (line, row) in enumerate(rows, 1):
         with blaming(f"{path}, line {line}"):
-            choices, image = row.get("choices") or (), row.get("image")
+            choices = row.get("choices") or ()
+            if isinstance(choices, str):
+                choices = [one for one in map(str.strip, choices.split("|")) if one]
+            image = next(filter(None, map(row.get, _IMAGE_COLUMNS)), None)
             question = BatchQuestion(
-                id=place if row.get("id") in (None, "") else row["id"],
+                id=next((row[n] for n in _ID_COLUMNS if row.get(n) not in (None, "")), place),
                 question=row.get("question"),
-                choices=re.split(r"\s*\|\s*", choices) if isinstance(choices, str) else choices,
+                choices=choices,
                 image=_beside(path, str(image)) if image else None,
             )
             if questions.setdefault((question.id, question.image), question) is not question:
@@ -58,9 +66,28 @@ def find_images(sources: Iterable[str | Path]) -> list[str]:
         if not (images := [*_images(source)]):
             raise InputError(f"There are no images in {source}.")
         for image in images:
-            address = address_of(image)
-            found.setdefault(address if is_url(address) else os.path.realpath(address), image)
+            found.setdefault(_real(image), image)
     return [*found.values()]
+
+
+def matching(names: Iterable[str], images: Sequence[str]) -> dict[str, str]:
+    """What each name in a file of questions means: the same file among `images`, or else, if there
+    is no such file, the only one whose path ends so. Any other joins the batch."""
+    known, endings, meant = {_real(one): one for one in images}, defaultdict(list), {}
+    for image in images:
+        endings[Path(image).name].append(image)
+    for name in dict.fromkeys(names):
+        parts, is_there = Path(name).parts, os.path.exists(name)  # noqa: PTH110
+        alike = [one for one in endings[Path(name).name] if Path(one).parts[-len(parts) :] == parts]
+        if len(alike) > 1 and not is_there:
+            raise InputError(f"'{name}' could be {alike[0]} or {alike[1]}. Give more of its path.")
+        meant[name] = alike[0] if alike and not is_there else known.setdefault(_real(name), name)
+    return meant
+
+
+def _real(image: str) -> str:
+    address = address_of(image)
+    return address if is_url(address) else os.path.realpath(address)
 
 
 def _images(source: str) -> Iterator[str]:

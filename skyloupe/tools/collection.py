@@ -33,7 +33,7 @@ from skyloupe.tools.toolkit import Toolkit
 MAX_HITS = 100
 _PARTS = 5  # vectors for each tile, beside that of the whole
 _SHORTLIST = 600  # points, and so many more for each 10 hits
-_SPARE_TILES = 3
+_SPARE_TILES = 3  # beyond the hits asked for
 
 
 def search_images(kit: Toolkit, text: str, images: Sequence[str], top: int) -> Hits:
@@ -69,7 +69,8 @@ def search_images(kit: Toolkit, text: str, images: Sequence[str], top: int) -> H
             area = spot.square(max(2 * spot.longer_side, 2 * kit.encoder.info.side), raster.bounds)
             checked.append((fingerprint, area))
             new = _check(kit, names[fingerprint], plan, area)
-            hits += [one for one in new if not any(_is_same(one, old) for old in hits)]
+            if new and not any(_is_same(new, old) for old in hits):
+                hits.append(new)
     notes = [f"The search did not check '{words}'." for words in _unchecked(plan)]
     if not kit.vocabulary.entry(thing.name) and library_lookup(kit, thing):
         notes.append(f"'{thing.name}' was sought by its words, not by the library's examples.")
@@ -104,15 +105,17 @@ def _distinct_parts(grid: TokenGrid) -> Vectors:
     return np.vstack([grid.pooled, *chosen]).astype(np.float32)
 
 
-def _check(kit: Toolkit, image: str, plan: Plan, area: Box) -> list[Hit]:
+def _check(kit: Toolkit, image: str, plan: Plan, area: Box) -> Hit | None:
+    """Only the best, so that one crowd does not take up the whole list."""
     raster, thing = kit.raster(image), plan.targets[0]
     near = plan.model_copy(
         update={"intent": "locate", "targets": [thing], "anchors": plan.conditions}
     )
     found = retrieval.text_image_retrieval(kit, image, near, [area] * len(near.sought))[0].found
-    shown = zip(found, Layout(raster, found).evidence([thing.phrase] * len(found)), strict=True)
-    name = public_name(image)
-    return [Hit(image=name, fits=f.fits, **dict(as_viewed(one, raster))) for f, one in shown]
+    if not (best := max(found, key=lambda one: (one.fits, one.confidence), default=None)):
+        return None
+    (evidence,) = Layout(raster, [best]).evidence([thing.phrase])
+    return Hit(image=public_name(image), fits=best.fits, **dict(as_viewed(evidence, raster)))
 
 
 def _is_same(one: Hit, other: Hit) -> bool:

@@ -53,7 +53,8 @@ def basis(kit: Toolkit) -> str:
         kit.library.marks_version(),
         [m.weights for m in kit.trained.all()],
     )
-    return repr((version("skyloupe"), settings, taught, kit.vocabulary.things))
+    servers = kit.settings.base_url, kit.settings.text_base_url
+    return repr((version("skyloupe"), settings, servers, taught, kit.vocabulary.things))
 
 
 @cache
