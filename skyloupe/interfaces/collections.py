@@ -49,8 +49,8 @@ def batch(
     ):
         done = agent.batch(questions, images or [], out, ray=ray, workers=workers)
     typer.echo(
-        f"Wrote {done.rows:,} rows to {out}: {done.errors:,} are errors,"
-        f" and {done.resumed:,} are from an earlier run.",
+        f"Wrote {out}. Rows: {done.rows:,}; errors: {done.errors:,};"
+        f" from an earlier run: {done.resumed:,}.",
         err=True,
     )
 
