@@ -264,7 +264,7 @@ def test_captions_as_people_save_them(write, name, text):
     ("data", "message"),
     [
         (b"image,caption\n0.png,ok\n9.png,gone", r"line 3: there is no image"),
-        (b"image,caption\n0.png,A jet, parked", "line 2: .*quote the caption"),
+        (b"image,caption\n0.png,A jet, parked", "line 2: .*quote the text"),
         (b"image,caption\n0.png,", "line 2: it needs both"),
         (b'image,caption\n0.png,"open\n0.png,x', "line 3"),
         (b"image,caption\n0.png,caf\xe9", "UTF-8"),
