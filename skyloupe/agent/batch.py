@@ -49,7 +49,7 @@ def run_batch(
     ray: str | None,
     workers: int | None,
 ) -> Batch:
-    work = _work(agent, questions, images)
+    work, names = _work(agent, questions, images)
     check_results_path(out, [questions, *map(Path, chain(images, work))])
     progress, is_text = Path(f"{out}.progress"), out.suffix.lower() != ".gpkg"
     if is_text and out.exists() and out.stat().st_size and not progress.exists():
@@ -61,7 +61,6 @@ def run_batch(
             raise InputError(f"Another batch is writing {out}.") from None
         journal, keys = Journal(progress), [key for asked in work.values() for key in asked]
         done, errors = journal.answered() & {*keys}, 0
-        names = _names(work)
         if not done and is_text and out.exists() and _is_another(journal, work, names):
             raise InputError(f"{out} holds the answers of another batch. Move it, or name another.")
         left = {
@@ -118,8 +117,8 @@ def error_row(image: str, asked: BatchQuestion, error: str | None) -> BatchRow:
     return BatchRow(image=name, question_id=asked.id, question=asked.question, error=error)
 
 
-def _work(agent: "Agent", file: Path, sources: Iterable[str]) -> Work:
-    """A row's key holds all that its answer depends on, so nothing stale is resumed."""
+def _work(agent: "Agent", file: Path, sources: Iterable[str]) -> tuple[Work, dict[str, str]]:
+    """With each image's name in the rows. A row's key holds all that its answer depends on."""
     questions, images = read_questions(file), find_images(sources)
     for asked in questions:
         with blaming(f"{file}, question {asked.id}"):
@@ -135,17 +134,17 @@ def _work(agent: "Agent", file: Path, sources: Iterable[str]) -> Work:
         for image in [meant[asked.image]] if asked.image else images:
             if pairs[image].setdefault(asked.id, asked) is not asked:
                 raise InputError(f"{file}: the id '{asked.id}' is used twice for one image.")
-    shared, work = basis(agent.toolkit), Work()
-    for done, (image, name) in enumerate(_names(pairs).items()):
+    shared, work, names = basis(agent.toolkit), Work(), _names(pairs)
+    for done, (image, name) in enumerate(names.items()):
         report("Looking at the images", done, len(pairs))
         version: object = None
         with suppress(ImageError):
-            files = Source(image, agent.toolkit.images.fence).files
+            files = Source(image, agent.toolkit.images.fence).files_and_sidecars
             # Not the device and inode, which another mount numbers anew.
-            version = [f.stamp[2:] if f.path else f.stamp for m in files for f in (m, *m.sidecars)]
+            version = [f.stamp[2:] if f.path else f.stamp for f in files]
         keyed = ((ascii((shared, name, version, one)), one) for one in pairs[image].values())
         work[image] = {xxhash.xxh3_128_hexdigest(text.encode()): one for text, one in keyed}
-    return work
+    return work, names
 
 
 def _names(images: Iterable[str]) -> dict[str, str]:

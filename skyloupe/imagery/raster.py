@@ -114,7 +114,7 @@ class Raster:
     @property
     def inputs(self) -> list[Path]:
         """Every local file that the image is made of."""
-        files = (one for file in self.source.files for one in (file, *file.sidecars))
+        files = self.source.files_and_sidecars
         return [file.path for file in files if file.path]
 
     @property

@@ -80,6 +80,10 @@ class Source:
             if self._dataset:
                 self._dataset = self._dataset.close()
 
+    @property
+    def files_and_sidecars(self) -> list[File]:
+        return [one for file in self.files for one in (file, *file.sidecars)]
+
     def has_changed(self) -> bool:
         try:
             return any(locate(one.address, self.file.fence) != one for one in self.files)

@@ -80,7 +80,7 @@ class Images:
     def fingerprint(self, image: str | Path) -> str:
         """Without decoding it and, if it is as it was the last time, without reading it."""
         source = Source(image, self.fence)
-        files = [one for file in source.files for one in (file, *file.sidecars)]
+        files = source.files_and_sidecars
         key = repr((READER_VERSION, self._settings.bands, [(f.address, f.stamp) for f in files]))
         known = _hashes(self._cache) if all(map(_is_settled, files)) else None
         if stored := known and known.get(key):
