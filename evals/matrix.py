@@ -25,7 +25,7 @@ from evals.serving import server
 from evals.size import write_repeated
 from skyloupe import Agent, Box
 from skyloupe.core.settings import Settings
-from skyloupe.imagery.examples import as_jpeg, example_pixels
+from skyloupe.imagery.examples import example_jpeg, example_pixels
 from skyloupe.imagery.raster import Raster
 
 Ask = Callable[[Path, str, bool], object]
@@ -145,7 +145,7 @@ def _prepare(scratch: Path, image: Path, boxes: list[Box]) -> Path:
     os.environ["SKYLOUPE_HOME"], raster = str(scratch / "home"), Raster(image)
     (examples := scratch / _TAUGHT).mkdir()
     for number, box in enumerate(boxes):
-        (examples / f"{number}.jpg").write_bytes(as_jpeg(example_pixels(raster, box)))
+        (examples / f"{number}.jpg").write_bytes(example_jpeg(example_pixels(raster, box)))
     adding = [sys.executable, "-m", "skyloupe", "library", "add", examples, "--label", _TAUGHT]
     subprocess.run([*map(str, adding)], check=True, capture_output=True)
     (folder := scratch / "images").mkdir()

@@ -23,7 +23,7 @@ from skyloupe.core.findings import Census, Finding
 from skyloupe.core.plan import Target
 from skyloupe.formats.labels.reader import read_labels
 from skyloupe.formats.labels.records import LabelledImage
-from skyloupe.imagery.examples import as_jpeg
+from skyloupe.imagery.examples import example_jpeg
 from skyloupe.imagery.raster import Raster
 from skyloupe.tools.library_lookup import library_lookup, proxy_vector
 from skyloupe.tools.scene.graph import build_scene
@@ -106,7 +106,7 @@ def library(examples: int = 100_000, labels: int = 1000) -> None:
     with TemporaryDirectory() as folder:
         with Agent(library=folder) as agent:
             _, key = agent.toolkit.library, agent.toolkit.encoder.info.key
-        jpeg = as_jpeg(random.integers(0, 256, (64, 64, 3), np.uint8))
+        jpeg = example_jpeg(random.integers(0, 256, (64, 64, 3), np.uint8))
         with closing(sqlite3.connect(Path(folder, "library.sqlite"))) as file, file:
             for n in range(examples):
                 picture, vector = random.bytes(8).hex(), random.normal(size=768).astype(np.float32)

@@ -5,13 +5,15 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Annotated, TypeVar, cast
 
+from cachetools import FIFOCache
 from pydantic import Field
 
 from skyloupe.agent.replies import PAGE, AnswerPage, ImagePage, ScenePage, Sight
 from skyloupe.core.answer import Answer
 from skyloupe.core.errors import InputError
-from skyloupe.imagery.drawing import as_small_jpeg, draw_small, draw_view
+from skyloupe.imagery.drawing import draw_small, draw_view
 from skyloupe.imagery.folder import ImageFile
+from skyloupe.imagery.jpeg import as_jpeg
 from skyloupe.tools.answering.inventory import list_contents
 from skyloupe.tools.pointing import read_box
 
@@ -31,7 +33,8 @@ class Abilities:
     def __init__(self, agent: "Agent") -> None:
         if not agent.settings.folder:
             raise InputError("Set `folder`: a model that picks the files must be kept to one.")
-        self._agent, self._paged, self._lock = agent, dict[Hashable, object](), threading.Lock()
+        self._agent, self._lock = agent, threading.Lock()
+        self._paged = FIFOCache[Hashable, object](_PAGED_RESULTS)
 
     def list_images(
         self,
@@ -102,7 +105,7 @@ class Abilities:
         scene = self._once(("scene", asked), offset, lambda: self._agent.scene(*asked))
         page = ScenePage.of(scene, list_contents(scene).text, offset)
         raster = self._agent.toolkit.images.get(image).viewed
-        page.picture = as_small_jpeg(draw_small(raster, scene.objects, offset))
+        page.picture = as_jpeg(draw_small(raster, scene.objects, offset))
         return page
 
     def view(
@@ -124,7 +127,7 @@ class Abilities:
             box=shown,
             lonlat=raster.lonlat(shown.centre),
             image_size=size,
-            picture=as_small_jpeg(draw_view(raster, shown)),
+            picture=as_jpeg(draw_view(raster, shown)),
         )
 
     def _page(self, image: str, answer: Answer, offset: int) -> AnswerPage:
@@ -133,13 +136,12 @@ class Abilities:
         return page
 
     def _once(self, key: Hashable, offset: int, work: Callable[[], T]) -> T:
-        if offset and (kept := self._paged.get(key)):
-            return cast(T, kept)
+        with self._lock:
+            if offset and (kept := self._paged.get(key)):
+                return cast(T, kept)
         result = work()
         with self._lock:
             self._paged.pop(key, None)
             if len(getattr(result, "evidence", None) or getattr(result, "objects", ())) > PAGE:
                 self._paged[key] = result
-            while len(self._paged) > _PAGED_RESULTS:
-                del self._paged[next(iter(self._paged))]
         return result

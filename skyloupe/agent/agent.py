@@ -23,9 +23,8 @@ from skyloupe.core.trace import Trace
 from skyloupe.formats.areas import as_drawn
 from skyloupe.formats.exports import export
 from skyloupe.formats.questions import find_images
-from skyloupe.graphs.state import Question
+from skyloupe.graphs.state import Question, Result
 from skyloupe.imagery.drawing import (
-    as_small_jpeg,
     draw_answer,
     draw_overview,
     draw_small,
@@ -34,6 +33,7 @@ from skyloupe.imagery.drawing import (
 from skyloupe.imagery.fence import is_url
 from skyloupe.imagery.folder import image_names
 from skyloupe.imagery.info import ImageInfo
+from skyloupe.imagery.jpeg import as_jpeg
 from skyloupe.imagery.raster import Raster
 from skyloupe.tools.patchify import paper_patches
 from skyloupe.tools.pointing import MORE_LIKE_THIS
@@ -83,8 +83,8 @@ class Agent(Teacher):
         pixels; `each` adds a row for each polygon.
         `like`, a box or a picture's file, shows the thing; with no question, all are found.
         Questions in one `thread` are kept, and each may refer to the one before."""
-        asked = self._question(image, question, choices, within, each, like)
-        return self.run(asked, thread, on_progress)["answer"]
+        options = Options(within=within, each=each, like=like, thread=thread)
+        return self._result(image, question, choices, options, on_progress)["answer"]
 
     def scene(
         self,
@@ -106,9 +106,7 @@ class Agent(Teacher):
         self, image: str | Path, question: str, choices: Choices = None, **options: Unpack[Options]
     ) -> Turn:
         """`ask`, giving the whole turn, which `ask_again` takes."""
-        given = options.get("within"), options.get("each", False), options.get("like")
-        result = self.run(self._question(image, question, choices, *given), options.get("thread"))
-        return Turn.model_validate_json(result["turn"])
+        return Turn.model_validate_json(self._result(image, question, choices, options)["turn"])
 
     def ask_again(self, thread: str, turn: Turn) -> Turn:
         """Answer a turn afresh, as after a `mark`. The new turn takes its place in the thread."""
@@ -245,30 +243,29 @@ class Agent(Teacher):
 
     def small_picture(self, image: str | Path, answer: Answer, first: int = 0) -> bytes:
         """The evidence as a JPEG that suits a chat, with a few crops from `first` on."""
-        return as_small_jpeg(draw_small(self._source_of(answer, image), answer.evidence, first))
+        return as_jpeg(draw_small(self._source_of(answer, image), answer.evidence, first))
 
     def close(self) -> None:
         self.jobs.stop()
         self.run.close()
         self.toolkit.close()
 
-    def _question(
+    def _result(
         self,
         image: str | Path,
         question: str,
         choices: Choices,
-        within: Areas,
-        each: bool,
-        like: Like,
-    ) -> Question:
-        asked = Question(image=str(image), question=question, choices=choices, each=each)
-        asked["within"] = _written(within)
-        if like is not None:
+        options: Options,
+        on_progress: Listener | None = None,
+    ) -> Result:
+        asked = Question(image=str(image), question=question, choices=choices)
+        asked["within"], asked["each"] = _written(options.get("within")), options.get("each", False)
+        if (like := options.get("like")) is not None:
             written = str(like) if isinstance(like, str | Path) else ",".join(map(str, like))
             asked["like"], asked["question"] = written, question or MORE_LIKE_THIS
             if isinstance(like, str | Path):
                 self.toolkit.inputs.add(Path(like).expanduser().absolute())
-        return asked
+        return self.run(asked, options.get("thread"), on_progress)
 
     def _source_of(self, result: Answer | Scene, image: str | Path) -> Raster:
         """The image that a result is about, in the pixels of its boxes."""

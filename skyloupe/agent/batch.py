@@ -98,7 +98,7 @@ def answer_all(
     """Only what would spoil every row stops it: a model that cannot load, or a full disk."""
     unreadable = None
     for key, asked in questions.items():
-        row = error_row(image, asked, unreadable)
+        row = error_row(asked, unreadable)
         try:
             if not unreadable:
                 answer = agent.ask(image, asked.question, asked.choices)
@@ -112,9 +112,9 @@ def answer_all(
         yield key, row
 
 
-def error_row(image: str, asked: BatchQuestion, error: str | None) -> BatchRow:
-    name = storable(public_name(image))
-    return BatchRow(image=name, question_id=asked.id, question=asked.question, error=error)
+def error_row(asked: BatchQuestion, error: str | None) -> BatchRow:
+    """Its image is named as it is written, which takes knowing all the others."""
+    return BatchRow(image="", question_id=asked.id, question=asked.question, error=error)
 
 
 def _work(agent: "Agent", file: Path, sources: Iterable[str]) -> tuple[Work, dict[str, str]]:

@@ -172,7 +172,7 @@ class Cluster:
         try:
             return [*self.call("answer", image, asked)]
         except ImageError as error:
-            return [(key, error_row(image, one, str(error))) for key, one in asked.items()]
+            return [(key, error_row(one, str(error))) for key, one in asked.items()]
 
     def _is_huge(self, image: str) -> bool:
         with suppress(ImageError):

@@ -9,9 +9,10 @@ from skyloupe.core.plan import Target
 from skyloupe.core.settings import BUILT_IN_MODEL
 from skyloupe.formats.labels.reader import read_labels
 from skyloupe.formats.labels.records import LabelledImage, blaming, clean_text
-from skyloupe.imagery.examples import as_jpeg, example_pixels
+from skyloupe.imagery.examples import example_jpeg, example_pixels
 from skyloupe.models.encoder import best_device
-from skyloupe.stores.library import Added, Example, Mark, read_export
+from skyloupe.stores.library import Added, Example, Mark
+from skyloupe.stores.library_export import read_export
 from skyloupe.stores.trained import TrainedModel, Weights
 from skyloupe.tools.names import plain, same_thing
 from skyloupe.tools.pointing import read_box
@@ -62,11 +63,11 @@ class Teacher:
             label = clean_text(label)
         # Under the name of earlier marks, so that it can take the place of one.
         earlier = {mark.label for mark in self.toolkit.library.marks(opened.fingerprint)}
-        label, *_ = same_thing(earlier, Target(name=plain(label)), self.toolkit.vocabulary) or [
-            label
-        ]
+        same = same_thing(earlier, Target(name=plain(label)), self.toolkit.vocabulary)
+        label = same[0] if same else label
         mark = Mark(opened.fingerprint, label, read_box(box, opened.raster), right)
-        jpeg, name = as_jpeg(example_pixels(opened.raster, mark.box)), Path(opened.raster.name).name
+        jpeg = example_jpeg(example_pixels(opened.raster, mark.box))
+        name = Path(opened.raster.name).name
         example = Example("label" if right else "wrong", mark.label, name, jpeg, mark)
         self.toolkit.library.add([example], self.toolkit.encoder)
         return example.id

@@ -1,6 +1,5 @@
 """A trace as one HTML file. Its pictures are cut from the image now, as the trace holds none."""
 
-import base64
 import json
 from collections.abc import Sequence
 
@@ -12,8 +11,9 @@ from skyloupe.core.errors import MissingError
 from skyloupe.core.geometry import Box
 from skyloupe.core.plan import Target
 from skyloupe.core.trace import Heat, Span, Trace
-from skyloupe.imagery.drawing import as_small_jpeg, draw_crop, draw_overview
+from skyloupe.imagery.drawing import draw_crop, draw_overview
 from skyloupe.imagery.heat import heat_layer
+from skyloupe.imagery.jpeg import as_jpeg, data_url
 from skyloupe.imagery.raster import Raster
 from skyloupe.tools.spots import packed
 from skyloupe.tools.toolkit import Toolkit
@@ -69,4 +69,4 @@ def first_heat(kit: Toolkit, trace: Trace) -> Heat:
 
 
 def _address(picture: Image.Image) -> str:
-    return f"data:image/jpeg;base64,{base64.b64encode(as_small_jpeg(picture)).decode()}"
+    return data_url(as_jpeg(picture))

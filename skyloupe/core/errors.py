@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class SkyloupeError(Exception):
@@ -47,6 +48,11 @@ def needing_extra(name: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise InputError(f"This needs {error.name}: install skyloupe[{name}].") from None
+
+
+def check_format(path: Path, found: int, known: int) -> None:
+    if found > known:
+        raise StoreError(f"{path} was written by a newer Skyloupe (format {found}).")
 
 
 def one_line(error: object, limit: int = 300) -> str:

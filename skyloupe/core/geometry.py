@@ -53,6 +53,10 @@ class Box(NamedTuple):
         shared = self.overlap(other)
         return shared and shared / (self.area + other.area - shared)
 
+    def is_mostly_shared(self, other: "Box") -> bool:
+        """Whether over half of the smaller box lies in the larger."""
+        return self.overlap(other) > min(self.area, other.area) / 2
+
     def gap(self, other: "Box") -> float:
         """The distance from edge to edge; 0 when the boxes touch."""
         across = max(self.x1 - other.x2, other.x1 - self.x2, 0)
@@ -91,6 +95,11 @@ class Box(NamedTuple):
         left = round(min(max(x - side / 2, bounds.x1), bounds.x2 - side))
         top = round(min(max(y - side / 2, bounds.y1), bounds.y2 - side))
         return Box(left, top, left + side, top + side)
+
+    def size_at(self, longer_side: int) -> tuple[int, int]:
+        """The width and height of a picture of it, in its true proportions."""
+        scale = longer_side / self.longer_side
+        return max(round(self.width * scale), 1), max(round(self.height * scale), 1)
 
     def rounded(self) -> "Box":
         return Box(*map(round, self))

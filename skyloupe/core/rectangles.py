@@ -1,5 +1,8 @@
 """Oriented rectangles, many at a time: as n x 4 x 2 corners, or as five numbers each."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -43,17 +46,20 @@ def separate(corners: Numbers, scores: Numbers) -> NDArray[np.intp]:
     """The rectangles, best first, that do not mostly overlap a better one."""
     shapes = shapely.polygons(corners)
     one, other = shapely.STRtree(shapes).query(shapes, "intersects")
-    shared, areas = (
-        shapely.area(shapely.intersection(shapes[one], shapes[other])),
-        shapely.area(shapes),
-    )
+    shared = shapely.area(shapely.intersection(shapes[one], shapes[other]))
+    areas = shapely.area(shapes)
     same = shared > _SAME_IOU * (areas[one] + areas[other] - shared)
     starts, other = np.searchsorted(one[same], np.arange(len(shapes) + 1)), other[same]
-    left, kept = np.ones(len(shapes), bool), []
-    for n in np.argsort(-scores, kind="stable"):
+    return survivors(scores, lambda n: other[starts[n] : starts[n + 1]])
+
+
+def survivors(scores: Numbers, rivals: Callable[[int], NDArray[Any]]) -> NDArray[np.intp]:
+    """The positions left, best first, when each from the best down rules out its `rivals`."""
+    left, kept = np.ones(len(scores), bool), []
+    for n in np.argsort(-scores, kind="stable").tolist():
         if left[n]:
             kept.append(n)
-            left[other[starts[n] : starts[n + 1]]] = False
+            left[rivals(n)] = False
     return np.array(kept, np.intp)
 
 

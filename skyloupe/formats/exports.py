@@ -155,9 +155,8 @@ def write_geopackage(layers: dict[str, Layer], draft: Path, existing: Path) -> N
 def _column(values: list[Any]) -> tuple[Any, Any]:
     """An array of one type, and which of its places are blank."""
     filler = next((value for value in values if value is not None), "")
-    column = np.array([filler if value is None else value for value in values] or [""])[
-        : len(values)
-    ]
+    filled = [filler if value is None else value for value in values]
+    column = np.array(filled, None if values else str)
     blank = np.array([value is None for value in values], dtype=bool)
     return column.astype(object) if column.dtype.kind == "U" else column, blank
 

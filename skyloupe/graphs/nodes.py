@@ -72,7 +72,7 @@ def text_answer(state: State, kit: Toolkit) -> State:
 
 
 def mllm_answer(state: State, kit: Toolkit) -> State:
-    polygon = kit.polygon(state["image"], state["within"])
+    polygon = kit.areas(state["image"], state["within"]).union
     part = None if polygon is None else Box(*polygon.bounds)
     answer = answer_from_outcome(kit, state["wording"], _outcome(state, kit), part)
     return State(answer=_within_sight(answer, state, kit))
@@ -97,7 +97,8 @@ def _outcome(state: State, kit: Toolkit, selector: Selector | None = None) -> Ou
     image, plan = state["image"], state["plan"]
     searches: Mapping[Target, Search]
     if state["censuses"]:
-        searches = (selector or _selector(state, kit)).select(kit.polygon(image, state["within"]))
+        polygon = kit.areas(image, state["within"]).union
+        searches = (selector or _selector(state, kit)).select(polygon)
     else:
         searches = dict(zip(plan.sought, state["searches"], strict=True))
     anywhere = zip(plan.sought, state["censuses"] or state["searches"], strict=True)
@@ -113,7 +114,7 @@ def _selector(state: State, kit: Toolkit) -> Selector:
 
 
 def _within_sight(answer: Answer, state: State, kit: Toolkit) -> Answer:
-    if (polygon := kit.polygon(state["image"], state["within"])) is not None:
+    if (polygon := kit.areas(state["image"], state["within"]).union) is not None:
         own_up_to_unseen(answer, kit.raster(state["image"]), polygon)
         if state["plan"].intent == "locate":
             name_the_area(answer, kit.areas(state["image"], state["within"]))

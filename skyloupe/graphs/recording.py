@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import Any, cast
 
 import xxhash
+from cachetools import FIFOCache
 
 from skyloupe.core.answer import Answer
 from skyloupe.core.errors import one_line
@@ -33,7 +34,8 @@ class _Live:
 
 class Recorder:
     def __init__(self, kit: Toolkit) -> None:
-        self._kit, self._live, self._lock = kit, dict[str, _Live](), threading.Lock()
+        self._kit, self._lock = kit, threading.Lock()
+        self._live = FIFOCache[str, _Live](_MOST_UNFINISHED)
 
     def begin(self, state: State) -> str:
         image = public_name(address_of(state.get("image", ""), self._kit.images.fence))
@@ -45,8 +47,6 @@ class Recorder:
         )
         with self._lock:
             self._live[trace.id] = _Live(trace)
-            while len(self._live) > _MOST_UNFINISHED:
-                del self._live[next(iter(self._live))]
         return trace.id
 
     @contextmanager

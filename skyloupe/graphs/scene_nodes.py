@@ -42,7 +42,7 @@ def scene_graph(state: State, kit: Toolkit) -> State:
         )
     elif plan.intent == "neighbours":
         thing = plan.targets[0]
-        chosen = Selector(kit.raster(image), plan, censuses).select(kit.polygon(image, within))
+        chosen = Selector(kit.raster(image), plan, censuses).select(kit.areas(image, within).union)
         counted = [*(state["earlier"].counted if state["earlier"] else [])]
         counted += [] if thing.pin else [thing.name]
         known = {name: taker.of(Target(name=name)) for name in counted}
@@ -64,7 +64,7 @@ def text_answer(state: State, kit: Toolkit) -> State:
 
 def _scene(state: State, kit: Toolkit, taker: CensusTaker, named: dict[str, Census]) -> Scene:
     image, plan = state["image"], state["plan"]
-    raster, polygon = kit.raster(image), kit.polygon(image, state["within"])
+    raster, polygon = kit.raster(image), kit.areas(image, state["within"]).union
     region = plan.region if plan.intent == "inventory" else None
     censuses, cover, notes = named, [], []
     if not (named and plan.intent == "inventory"):

@@ -1,6 +1,5 @@
 """The picture of an answer: the overview with numbered boxes, and a crop of each."""
 
-import io
 import textwrap
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -15,6 +14,7 @@ from skyloupe.core.output import check_output, replacing
 from skyloupe.imagery.examples import from_jpeg
 from skyloupe.imagery.raster import Raster
 
+PICTURE_SUFFIXES = ".png", ".jpg", ".jpeg", ".webp"
 _OVERVIEW_PX, _CROP_PX, _GAP_PX, _LINE_PX = 1100, 264, 14, 27
 _MAX_CROPS, _EXAMPLE_PX, _WRONG = 8, 160, "#ff6b6b"
 _SMALL_OVERVIEW_PX, _SMALL_CROP_PX, _SMALL_CROPS, _VIEW_PX = 624, 198, 3, 896
@@ -26,7 +26,7 @@ Corners = list[tuple[float, float]] | None
 
 
 def check_picture_path(path: Path, inputs: Iterable[Path]) -> None:
-    if path.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
+    if path.suffix.lower() not in PICTURE_SUFFIXES:
         raise InputError(f"Cannot save a picture as {path}: end its name in .png, .jpg or .webp.")
     check_output(path, inputs)
 
@@ -98,12 +98,6 @@ def draw_hits(hits: Iterable[tuple[Raster, Hit]]) -> Image.Image:
         crops.append(draw_crop(raster, one.box, _CROP_PX, one.corners))
         _tag(crops[-1], (0, 0), f"{number}  {Path(one.image).name[:22]}  {one.score:.2f}", _MARK)
     return _sheet(crops, _CROP_PX, 5)
-
-
-def as_small_jpeg(picture: Image.Image, quality: int = 78) -> bytes:
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=quality)
-    return file.getvalue()
 
 
 def _sheet(pictures: list[Image.Image], side: int, most_columns: int) -> Image.Image:

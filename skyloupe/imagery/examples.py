@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from skyloupe.core.geometry import Box
+from skyloupe.imagery.jpeg import as_jpeg
 from skyloupe.imagery.raster import Raster
 from skyloupe.imagery.rendering import Pixels
 
@@ -24,10 +25,8 @@ def example_pixels(raster: Raster, box: Box | None = None) -> Pixels:
     return raster.view(window, int(min(window.longer_side, KEPT_PX)))
 
 
-def as_jpeg(pixels: Pixels) -> bytes:
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "JPEG", quality=95, subsampling=0)
-    return file.getvalue()
+def example_jpeg(pixels: Pixels) -> bytes:
+    return as_jpeg(Image.fromarray(pixels), quality=95, subsampling=0)
 
 
 def from_jpeg(data: bytes) -> Image.Image:

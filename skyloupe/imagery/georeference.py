@@ -7,17 +7,16 @@ from math import isfinite
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pyproj import CRS, Geod, Proj, Transformer
 from pyproj.exceptions import CRSError, ProjError
 from rasterio import DatasetReader
 from rasterio.transform import RPCTransformer
 
 from skyloupe.core.errors import InputError
+from skyloupe.core.rectangles import Numbers
 from skyloupe.imagery.source import Source
 
 Point = tuple[float, float]
-Numbers = NDArray[np.float64]
 Mapping = Callable[[Any, Any], tuple[Any, Any]]
 """Takes and gives two numbers, or two arrays of them."""
 

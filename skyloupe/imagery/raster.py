@@ -82,7 +82,7 @@ class Raster:
 
     def view(self, box: Box, longer_side: int) -> Pixels:
         """The pixels of `box` in their true proportions."""
-        return self.read(box, _fitted(box, longer_side))
+        return self.read(box, box.size_at(longer_side))
 
     def lonlat(self, point: tuple[float, float]) -> tuple[float, float] | None:
         return self.georeference.lonlat(point) if self.georeference else None
@@ -145,7 +145,7 @@ class Raster:
     def _set_bounds(self, width: int, height: int) -> None:
         self.bounds = bounds = Box(0, 0, width, height)
         self.metres_per_pixel = sqrt(abs(np.linalg.det(self.axes))) if self.unit == "m" else None
-        cells = _fitted(bounds, min(CELLS, max(width, height)))
+        cells = bounds.size_at(min(CELLS, max(width, height)))
         overview, rendering = self._picture(bounds, cells), self.rendering
         brightest, is_plain = overview[..., :3].max(), rendering.has_plain_levels
         # Such as 11-bit data that was divided by 256.
@@ -201,8 +201,3 @@ def _rendering(source: Source, bands: Sequence[int] | None, shelf: Shelf | None)
     if shelf:
         shelf.put({Rendering.__name__: rendering.model_dump_json().encode()})
     return rendering
-
-
-def _fitted(box: Box, longer_side: int) -> tuple[int, int]:
-    scale = longer_side / box.longer_side
-    return max(round(box.width * scale), 1), max(round(box.height * scale), 1)

@@ -13,10 +13,8 @@ from rasterio.transform import from_origin
 from skyloupe.core.geometry import Box
 
 WIDTH, HEIGHT, METRES_PER_PIXEL = 4096, 3072, 0.5
-_CRS, _ORIGIN = (
-    "EPSG:32631",
-    (500_000, 300_000),
-)  # in the Gulf of Guinea, so that it passes for nowhere
+# In the Gulf of Guinea, so that it passes for nowhere.
+_CRS, _ORIGIN = "EPSG:32631", (500_000, 300_000)
 _OVERSAMPLE = 3
 _SHORE_X = 2900
 

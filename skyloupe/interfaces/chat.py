@@ -76,6 +76,7 @@ def _converse(agent: "Agent", image: str, thread: str) -> None:
 
 
 def _obey(agent: "Agent", image: str, thread: str, line: str) -> None:
+    from skyloupe.imagery.drawing import PICTURE_SUFFIXES
     from skyloupe.interfaces.terminal import print_answer, progress_bar
     from skyloupe.interfaces.tracing import print_trace
 
@@ -93,7 +94,7 @@ def _obey(agent: "Agent", image: str, thread: str, line: str) -> None:
         print_trace(agent.trace(turns[0].run))
     else:
         path = Path(argument.strip(" '\""))
-        if path.suffix.lower() in (".png", ".jpg", ".jpeg", ".webp"):
+        if path.suffix.lower() in PICTURE_SUFFIXES:
             agent.draw(image, turns[0].question, turns[0].answer, path)
         else:
             agent.export(image, turns[0].answer, path)

@@ -96,13 +96,12 @@ def search(
     others: Others = None,
 ) -> None:
     """Rank the places that show a thing, across all the images that are indexed."""
-    from skyloupe.core.output import check_output
     from skyloupe.formats.questions import find_images
-    from skyloupe.imagery.drawing import draw_hits, save_picture
+    from skyloupe.imagery.drawing import check_picture_path, draw_hits, save_picture
     from skyloupe.interfaces.terminal import print_hits, progress_bar
 
     if picture:
-        check_output(picture, map(Path, find_images(images)))
+        check_picture_path(picture, map(Path, find_images(images)))
     with open_agent(others, bands=bands, home=home) as agent:
         with progress_bar():
             found = agent.search(thing, images, top)

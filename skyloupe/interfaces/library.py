@@ -19,7 +19,7 @@ from skyloupe.interfaces.options import (
 )
 
 library = typer.Typer(help="Teach Skyloupe things from example pictures.", no_args_is_help=True)
-_ADDED = "{}: {.new} examples added, {.already_there} already there."
+_ADDED = "{0}: {1.new} examples added, {1.already_there} already there."
 
 
 @library.command()
@@ -44,7 +44,7 @@ def add(
         for source in sources:
             with progress_bar():
                 added = agent.add_examples(source, label, images)
-            typer.echo(_ADDED.format(source, added, added))
+            typer.echo(_ADDED.format(source, added))
 
 
 @library.command()
@@ -136,4 +136,4 @@ def import_file(
         progress_bar(),
     ):
         added = agent.import_library(file)
-    typer.echo(_ADDED.format(file, added, added))
+    typer.echo(_ADDED.format(file, added))

@@ -134,10 +134,8 @@ def print_scene(scene: Scene) -> None:
     rows = []
     for label, total in scene.totals.items():
         members = [one for one in scene.objects if one.label == label]
-        colours, cells = (
-            Counter(str(one.colour) for one in members),
-            Counter(o.cell for o in members),
-        )
+        colours = Counter(str(one.colour) for one in members)
+        cells = Counter(o.cell for o in members)
         count = f"{total}{'+' * (label in scene.partial)}"
         rows.append((label, count, lengths(members), tally(colours, 2), tally(cells, 2)))
     if rows:

@@ -65,11 +65,9 @@ class ReadyNet:
     """A trained network, made ready to run. Safe to share between threads."""
 
     def __init__(self, network: CentreNet, oriented: bool, device: str) -> None:
-        self._network, self._oriented, self._device = (
-            copy.deepcopy(network).eval(),
-            oriented,
-            device,
-        )
+        self._network = copy.deepcopy(network).eval()
+        self._oriented = oriented
+        self._device = device
         for parent in self._network.modules():
             children = [*parent.named_children()]
             for (name, layer), (following, norm) in pairwise(children):
@@ -97,11 +95,8 @@ class ReadyNet:
         numbers = out[count:, rows, columns].T.double().cpu().numpy()
         cells = torch.column_stack([columns, rows]).cpu().numpy()
         numbers[:, :2] = (cells + 0.5 + numbers[:, :2]) * STRIDE
-        numbers[:, 2:] = numbers[:, 2:].clip(-4, 4) * (1, 1, self._oriented) + (
-            USUAL_LOG_SIZE,
-            0,
-            0,
-        )
+        numbers[:, 2:] = numbers[:, 2:].clip(-4, 4) * (1, 1, self._oriented)
+        numbers[:, 2] += USUAL_LOG_SIZE
         found = Detections(
             to_corners(numbers),
             classes[rows, columns].cpu().numpy(),

@@ -1,7 +1,5 @@
 """A chat model behind any OpenAI-compatible server."""
 
-import base64
-import io
 import ipaddress
 import os
 import re
@@ -20,6 +18,7 @@ from pydantic import BaseModel, SecretStr
 from skyloupe.core.errors import ServerError, one_line
 from skyloupe.core.progress import wait_until
 from skyloupe.core.trace import brief, span
+from skyloupe.imagery.jpeg import as_jpeg, data_url
 from skyloupe.imagery.rendering import Pixels
 
 Part = str | Pixels
@@ -194,9 +193,7 @@ class ChatModel:
 def _content(part: Part) -> dict[str, Any]:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    file = io.BytesIO()
-    Image.fromarray(part).save(file, "JPEG", quality=92)
-    url = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+    url = data_url(as_jpeg(Image.fromarray(part), quality=92))
     return {"type": "image_url", "image_url": {"url": url}}
 
 

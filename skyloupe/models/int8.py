@@ -62,9 +62,9 @@ def _even_out_channels(norm: nn.LayerNorm, tokens: Tensor, layers: set[nn.Linear
     spread = (tokens - mean).abs().amax(0)
     weights = torch.cat([layer.weight for layer in layers]).abs().amax(0)
     scale = (spread**_MIGRATION / (weights + 1e-6) ** (1 - _MIGRATION)).clamp(min=1e-5)
-    norm.weight /= scale
+    norm.weight.div_(scale)
     norm.bias.sub_(mean).div_(scale)
     for layer in layers:
         if layer.bias is not None:
-            layer.bias += layer.weight @ mean
-        layer.weight *= scale
+            layer.bias.add_(layer.weight @ mean)
+        layer.weight.mul_(scale)

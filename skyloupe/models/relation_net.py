@@ -42,10 +42,8 @@ class RelationNet(nn.Module):
         self.w_subject, self.w_object, self.w_predicate = (
             nn.Linear(things.shape[1], _WIDTH, bias=False) for _ in range(3)
         )
-        self.m_object, self.m_pair = (
-            _to_semantic(_OBJECT_WIDTH),
-            _to_semantic(width - 2 * _OBJECT_WIDTH),
-        )
+        self.m_object = _to_semantic(_OBJECT_WIDTH)
+        self.m_pair = _to_semantic(width - 2 * _OBJECT_WIDTH)
         self.gate_subject, self.gate_object, self.gate_pair = (
             nn.Linear(2 * _WIDTH, _WIDTH) for _ in range(3)
         )
@@ -54,10 +52,8 @@ class RelationNet(nn.Module):
         """The log-odds of each predicate, given each pair's two classes and its `pair_features`."""
         scaled = (features - self.mean) / self.spread
         e_i, e_j, e_p = scaled.tensor_split([_OBJECT_WIDTH, 2 * _OBJECT_WIDTH], dim=1)
-        t_i, t_j = (
-            self.w_subject(self.things[classes[:, 0]]),
-            self.w_object(self.things[classes[:, 1]]),
-        )
+        t_i = self.w_subject(self.things[classes[:, 0]])
+        t_j = self.w_object(self.things[classes[:, 1]])
         o_i = t_i + _gated(self.gate_subject, t_i, self.m_object(e_i))  # equations 2 and 5
         o_j = t_j + _gated(self.gate_object, t_j, self.m_object(e_j))  # 3
         fused = relu(o_i + o_j) - (o_i - o_j) ** 2
@@ -124,10 +120,8 @@ def _pooled(backbone: Backbone, pictures: Sequence[NDArray[np.uint8]], cells: Pa
 
 
 def _strip(raster: Raster, subject: Box, other: Box) -> NDArray[np.uint8]:
-    way, length = (
-        np.subtract(other.centre, subject.centre),
-        max(subject.longer_side, other.longer_side),
-    )
+    way = np.subtract(other.centre, subject.centre)
+    length = max(subject.longer_side, other.longer_side)
     apart, middle = float(np.hypot(*way)), np.add(subject.centre, way / 2)
     along = way / apart if apart else np.array([1.0, 0])
     step = max(apart + length, 2 * length) / _STRIP[0]  # image pixels for each of the strip's

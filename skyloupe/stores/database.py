@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from skyloupe.core.errors import StoreError
+from skyloupe.core.errors import StoreError, check_format
 
 BUSY_SECONDS = 120
 _DAMAGED = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
@@ -39,8 +39,7 @@ class Database:
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
         (found,) = connection.execute("PRAGMA user_version").fetchone()
-        if found > self._version:
-            raise StoreError(f"{self.path} was written by a newer Skyloupe (format {found}).")
+        check_format(self.path, found, self._version)
         if found < self._version:  # a schema only ever gains tables
             connection.executescript(
                 "PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE;"

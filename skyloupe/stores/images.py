@@ -6,6 +6,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 import xxhash
+from cachetools import LRUCache
 
 from skyloupe.core.lazy import loaded_once
 from skyloupe.core.locks import KeyedLocks
@@ -18,7 +19,7 @@ from skyloupe.imagery.source import Source
 from skyloupe.stores.cache import Cache, Hold
 from skyloupe.stores.database import Shelf
 
-_KEPT_OPEN, _KEPT_PIXELS = 16, 128e6  # the most, beyond those that are in use
+_KEPT_OPEN, _KEPT_PIXELS = 16, 128_000_000  # the most, beyond those that are in use
 IN_MEMORY_PIXELS = 32e6  # 170 MB, and about half a second to decode
 _SLOW_TO_HASH_BYTES = 200e6
 _CLOCK_STEP_NS = 2e9  # the coarsest of file systems; within it a change may leave the same time
@@ -55,7 +56,7 @@ class Images:
             Fence(settings.folder, cache.images, settings.allow_urls) if settings.folder else None
         )
         self._open: WeakValueDictionary[str, StoredImage] = WeakValueDictionary()
-        self._recent: dict[str, StoredImage] = {}
+        self._recent = LRUCache[str, StoredImage](_KEPT_PIXELS, _pixels_held)
         self._opening, self._lock = KeyedLocks(), threading.Lock()
 
     def get(self, image: str | Path, current: bool = False) -> StoredImage:
@@ -71,10 +72,7 @@ class Images:
                 opened = StoredImage(Source(image, self.fence), self._settings, self._cache)
                 self._open[address] = opened
         with self._lock:
-            self._recent.pop(address, None)
             self._recent[address] = opened
-            while len(self._recent) > _KEPT_OPEN or self._pixels_held() > _KEPT_PIXELS:
-                del self._recent[next(iter(self._recent))]
         return opened
 
     def fingerprint(self, image: str | Path) -> str:
@@ -95,8 +93,9 @@ class Images:
             self._open.clear()
             self._recent.clear()
 
-    def _pixels_held(self) -> float:
-        return sum(min(one.viewed.bounds.area, IN_MEMORY_PIXELS) for one in self._recent.values())
+
+def _pixels_held(image: StoredImage) -> int:
+    return max(int(min(image.viewed.bounds.area, IN_MEMORY_PIXELS)), _KEPT_PIXELS // _KEPT_OPEN)
 
 
 def _fingerprint(source: Source, settings: Settings, cache: Cache) -> str:

@@ -1,13 +1,13 @@
 """The encoded windows of one image, filled as they are asked for and kept on disk."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import shapely
+from cachetools import LRUCache
 
 from skyloupe.core.geometry import Box
 from skyloupe.core.lazy import loaded_once
@@ -44,7 +44,7 @@ class ImageIndex:
         self.levels = levels
         """The pyramid's tiles that have any data, finest first."""
         self._tiles = frozenset(chain(*levels))
-        self._recent: OrderedDict[Box, TokenGrid] = OrderedDict()
+        self._recent = LRUCache[Box, TokenGrid](_IN_MEMORY)
         self._claims: dict[Box, threading.Event] = {}
         self._lock = threading.Lock()
         # Georeferencing can change the shape in which the same pixels are seen.
@@ -88,8 +88,6 @@ class ImageIndex:
             for window in claimed:
                 del self._claims[window]
             self._recent.update(found)
-            while len(self._recent) > _IN_MEMORY:
-                self._recent.popitem(last=False)
 
     @loaded_once
     def _trees(self) -> list[shapely.STRtree]:

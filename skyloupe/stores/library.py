@@ -7,7 +7,6 @@ the points in Qdrant are derived from it, for each encoder apart, when first nee
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
@@ -16,9 +15,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xxhash
-from PIL import Image
 
-from skyloupe.core.errors import InputError, StoreError, one_line
+from skyloupe.core.errors import InputError
 from skyloupe.core.geometry import Box
 from skyloupe.core.output import check_output, replacing
 from skyloupe.core.progress import report
@@ -56,6 +54,7 @@ CREATE TABLE IF NOT EXISTS marks (
 CREATE TABLE IF NOT EXISTS revision (token TEXT);
 INSERT INTO revision SELECT id FROM library WHERE NOT EXISTS (SELECT * FROM revision)
 """
+_UNFILE = "DELETE FROM texts WHERE (kind, text, picture) = (?, ?, ?)"
 _REVISE = "UPDATE revision SET token = lower(hex(randomblob(6)))"
 
 
@@ -149,9 +148,7 @@ class Library:
             if not (gone := connection.execute(query, (image, picture)).fetchall()):
                 raise InputError("This image has no such mark.")
             filed = [("label" if right else "wrong", label, picture) for label, right in gone]
-            connection.executemany(
-                "DELETE FROM texts WHERE (kind, text, picture) = (?, ?, ?)", filed
-            )
+            connection.executemany(_UNFILE, filed)
             _drop_unused(connection)
         self._withdraw({(kind, text) for kind, text, _ in filed})
 
@@ -212,9 +209,8 @@ class Library:
         if not (texts := self._publish(kind)):
             return []
         found = self._searches[kind].nearest(phrase, min_cosine, _MAX_MATCHES)
-        return [
-            match for match in found if match[0] in texts
-        ]  # another process may have removed it
+        # Another process may have removed one.
+        return [match for match in found if match[0] in texts]
 
     def vectors(self, kind: Filing, texts: Sequence[str], encoder: Encoder) -> Vectors:
         """The vectors, by this encoder, of the pictures filed under any of `texts`."""
@@ -232,10 +228,8 @@ class Library:
         missing = [picture for picture in ids if picture not in known]
         for start in range(0, len(missing), _VECTORS_A_WRITE):
             report("Encoding examples", start, len(missing))
-            batch, query = (
-                missing[start : start + _VECTORS_A_WRITE],
-                "SELECT jpeg FROM pictures WHERE id = ?",
-            )
+            batch = missing[start : start + _VECTORS_A_WRITE]
+            query = "SELECT jpeg FROM pictures WHERE id = ?"
             pictures = (from_jpeg(self._rows(query, picture)[0][0]) for picture in batch)
             encoded = encoder.images(np.asarray(one.resize((side, side))) for one in pictures)
             fresh = [
@@ -267,28 +261,6 @@ class Library:
     def _rows(self, query: str, *values: object) -> list[Any]:
         with self._database.transaction() as connection:
             return connection.execute(query, values).fetchall()
-
-
-def read_export(path: Path) -> Iterator[Example]:
-    """The examples in a file that `Library.export` wrote. Nothing else in it is trusted."""
-    query = """SELECT kind, text, source, jpeg, image, box, is_right FROM texts
-        JOIN pictures ON id = texts.picture
-        LEFT JOIN marks ON marks.picture = id AND label = text AND is_right = (kind != 'wrong')"""
-    try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as file:
-            if (found := file.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
-                raise StoreError(f"{path} was written by a newer Skyloupe (format {found}).")
-            if file.execute("SELECT * FROM sqlite_schema WHERE type = 'view'").fetchone():
-                raise ValueError("it has views")
-            for kind, text, source, jpeg, image, box, is_right in file.execute(query):
-                if kind not in ("label", "caption", "wrong"):
-                    raise ValueError(f"an example is filed as '{kind}'")
-                from_jpeg(jpeg)
-                text = clean_text(text)
-                mark = image and Mark(image, text, Box(*map(float, json.loads(box))), is_right)
-                yield Example(kind, text, str(source), jpeg, mark)
-    except (sqlite3.Error, ValueError, TypeError, OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path} is not a whole library export: {one_line(error)}.") from None
 
 
 def _unseen(
@@ -323,9 +295,7 @@ def _keep_mark(connection: sqlite3.Connection, mark: Mark, picture: str) -> None
             connection.execute("DELETE FROM marks WHERE rowid = ?", (rowid,))
             if (was_right, old) != (mark.is_right, picture):
                 filed = "label" if was_right else "wrong", mark.label, old
-                connection.execute(
-                    "DELETE FROM texts WHERE (kind, text, picture) = (?, ?, ?)", filed
-                )
+                connection.execute(_UNFILE, filed)
                 if was_right:
                     connection.execute(_REVISE)
     row = mark.image, mark.label, json.dumps(mark.box), mark.is_right, picture

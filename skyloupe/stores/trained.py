@@ -14,7 +14,7 @@ from filelock import FileLock
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, FiniteFloat, PositiveFloat, ValidationError
 
-from skyloupe.core.errors import InputError, StoreError, one_line
+from skyloupe.core.errors import InputError, StoreError, check_format, one_line
 from skyloupe.core.output import check_output, replacing
 from skyloupe.core.settings import Settings
 from skyloupe.imagery.files import Stamp, stamp
@@ -108,8 +108,7 @@ def _described(path: Path, version: Stamp) -> TrainedModel:
     try:
         with safetensors.safe_open(path, "np") as file:
             text = (file.metadata() or {}).get(_KEY, "{}")
-        if (found := _Header.model_validate_json(text).format) > FORMAT_VERSION:
-            raise StoreError(f"{path} was written by a newer Skyloupe (format {found}).")
+        check_format(path, _Header.model_validate_json(text).format, FORMAT_VERSION)
         return TrainedModel.model_validate_json(text).model_copy(update={"name": path.stem})
     except (safetensors.SafetensorError, ValidationError, OSError) as error:
         cause = "" if isinstance(error, ValidationError) else f" ({one_line(error)})"

@@ -42,8 +42,7 @@ def answer_from_chunks(
     chat = kit.chats.text()
     parts = [paper_prompt(question, plan, retrieved)]
     text = chat.complete(parts, 2000) if chat else kit.chats.multimodal().complete(parts, 60)
-    told = {kit.vocabulary.entry(t.name) or t.name for t in plan.targets} & {*retrieved} or {
-        *retrieved
-    }
+    asked = {kit.vocabulary.entry(t.name) or t.name for t in plan.targets}
+    told = asked & {*retrieved} or {*retrieved}
     evidence = [Evidence(**dict(one)) for one in scene.objects if one.label in told]
     return as_answer(Reply(text, None), question, plan, evidence)

@@ -119,10 +119,7 @@ def _check(kit: Toolkit, image: str, plan: Plan, area: Box) -> Hit | None:
 
 
 def _is_same(one: Hit, other: Hit) -> bool:
-    return (
-        one.image == other.image
-        and one.box.overlap(other.box) > min(one.box.area, other.box.area) / 2
-    )
+    return one.image == other.image and one.box.is_mostly_shared(other.box)
 
 
 def _unchecked(plan: Plan) -> list[str]:

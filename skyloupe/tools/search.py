@@ -154,8 +154,7 @@ class _Searcher:
         findings: list[Finding] = []
         ranked = sorted(self._matches, key=lambda m: (m[1].fits, m[0]), reverse=True)
         for _, finding in ranked:
-            box = finding.box
-            if all(box.overlap(f.box) <= min(box.area, f.box.area) / 2 for f in findings):
+            if not any(finding.box.is_mostly_shared(better.box) for better in findings):
                 findings.append(finding)
         finest = next(level for level in self._levels if self._views.keys() >= {*level})
         return Search(

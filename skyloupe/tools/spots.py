@@ -46,7 +46,7 @@ class Spot:
 
     def same_place(self, other: "Spot") -> bool:
         small, large = sorted((self.box.area, other.box.area))
-        return self.box.overlap(other.box) > small / 2 and large < 9 * small
+        return self.box.is_mostly_shared(other.box) and large < 9 * small
 
 
 def hot_spots(view: View, most: int = 1) -> list[Spot]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from skyloupe.core.progress import report
 from skyloupe.core.settings import Settings
 from skyloupe.formats.labels.records import LabelledImage
-from skyloupe.imagery.examples import as_jpeg, example_pixels
+from skyloupe.imagery.examples import example_jpeg, example_pixels
 from skyloupe.imagery.raster import Raster
 from skyloupe.imagery.source import Source
 from skyloupe.stores.cache import Cache
@@ -29,4 +29,4 @@ def examples_in(images: Sequence[LabelledImage], settings: Settings) -> Iterator
             raster = open_example(image.image, settings)
             for one in labels:
                 pixels = example_pixels(raster, None if one.corners is None else one.box)
-                yield Example(one.kind, one.text, image.image.name, as_jpeg(pixels))
+                yield Example(one.kind, one.text, image.image.name, example_jpeg(pixels))

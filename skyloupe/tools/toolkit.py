@@ -6,9 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 from weakref import WeakKeyDictionary
 
-import shapely
-
-from skyloupe.core.areas import Area
+from skyloupe.core.areas import Areas
 from skyloupe.core.errors import InputError, StoreError
 from skyloupe.core.lazy import loaded_once
 from skyloupe.core.locks import KeyedLocks
@@ -52,7 +50,7 @@ class Toolkit:
         self.trained = TrainedModels(settings)
         self.inputs: set[Path] = set()
         """The files that have been read, which no output may replace."""
-        self._areas = lru_cache(1)(lambda source, raster, stamps: read_areas(source, raster))
+        self._areas = lru_cache(1)(lambda source, raster, stamps: Areas(read_areas(source, raster)))
         self._loaded = lru_cache(_LOADED_MODELS)(self._load)
         self._indexes: WeakKeyDictionary[StoredImage, ImageIndex] = WeakKeyDictionary()
         self.alone = KeyedLocks()
@@ -107,22 +105,16 @@ class Toolkit:
         """The image as it was last opened."""
         return self.images.get(image).raster
 
-    def areas(self, image: str | Path, source: str | None) -> list[Area]:
+    def areas(self, image: str | Path, source: str | None) -> Areas:
         if not source:
-            return []
+            return Areas()
         if is_drawn(source):
-            return [drawn_area(source, self.raster(image))]
+            return Areas([drawn_area(source, self.raster(image))])
         path = split_layer(source)[0]
         self.inputs.add(path.absolute())
         parts = (path.with_suffix(end) for end in (path.suffix, ".dbf", ".prj", ".gpkg-wal"))
         stamps = tuple(stamp(part) for part in parts if part.is_file())
         return self._areas(source, self.raster(image), stamps)
-
-    def polygon(self, image: str | Path, source: str | None) -> shapely.Geometry | None:
-        """All the areas as one shape, in pixels."""
-        return (
-            shapely.union_all([one.pixels for one in self.areas(image, source)]) if source else None
-        )
 
     def objects(self, image: str | Path) -> ObjectStore:
         settings, opened = self.settings, self.images.get(image)

@@ -60,10 +60,8 @@ class Cropper:
         random, side, (sheet, point) = self._random, self._side, self._place()
         is_upright = random.random() < 0.5
         angle = pi / 2 * (random.integers(4) if is_upright else random.uniform(0, 4))
-        turn = np.array([[cos(angle), -sin(angle)], [sin(angle), cos(angle)]]) * (
-            random.choice([-1, 1]),
-            1,
-        )
+        mirror = random.choice([-1, 1]), 1
+        turn = np.array([[cos(angle), -sin(angle)], [sin(angle), cos(angle)]]) * mirror
         to_sheet = turn / np.exp(random.uniform(*np.log(zooms)))
         origin = point - to_sheet @ random.uniform(0.15 * side, 0.85 * side, 2)
         picture = sheet.picture.transform(
@@ -101,10 +99,8 @@ class Cropper:
 def _targets(
     corners: Numbers, kinds: NDArray[np.intp], shaped: NDArray[np.bool_], classes: int, cells: int
 ) -> tuple[Floats, ...]:
-    heat, judged = (
-        np.zeros((classes, cells, cells), np.float32),
-        np.ones((1, cells, cells), np.float32),
-    )
+    heat = np.zeros((classes, cells, cells), np.float32)
+    judged = np.ones((1, cells, cells), np.float32)
     numbers, trust = np.zeros((2, 5, cells, cells), np.float32)
     grid = np.moveaxis(np.indices((cells, cells))[::-1], 0, -1) + 0.5
     for own, kind, has_shape, five in zip(

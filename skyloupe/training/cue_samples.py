@@ -66,10 +66,8 @@ def _about(image: LabelledImage, number: int, names: list[str], random: Random) 
     side = max(min(_CROP_PX, _CROP_SHARE * bounds.longer_side), 1.3 * thing.box.longer_side)
     slack = (side - thing.box.longer_side) / 2
     x, y = (middle + random.uniform(-slack, slack) for middle in thing.box.centre)
-    true, fellows = (
-        Box(x, y, x, y).square(side, bounds),
-        [o.box for o in image.boxed if o.text == thing.text],
-    )
+    true = Box(x, y, x, y).square(side, bounds)
+    fellows = [o.box for o in image.boxed if o.text == thing.text]
     points = (
         (random.uniform(0, bounds.width), random.uniform(0, bounds.height)) for _ in range(_TRIES)
     )

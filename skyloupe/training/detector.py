@@ -74,9 +74,8 @@ def train_detector(
     trainer = _Trainer(len(classes), bool(oriented), device, steps, started)
 
     def split() -> tuple[list[Sheet], list[Sheet]]:
-        return [s for s in sheets if s.group not in groups], [
-            s for s in sheets if s.group in groups
-        ]
+        learnt = [sheet for sheet in sheets if sheet.group not in groups]
+        return learnt, [sheet for sheet in sheets if sheet.group in groups]
 
     learnt, unseen = split()
     zooms = [z for z in _ZOOMS if unseen and z * top * usual >= _SMALLEST_PX] or [1.0]

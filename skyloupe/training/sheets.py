@@ -55,10 +55,8 @@ def cut_sheets(
     # In no order, so that the limit on memory leaves out no class or place in particular.
     for done, n in enumerate(np.random.default_rng(0).permutation(len(images)).tolist()):
         report("Reading the images", done, len(images))
-        raster, labels = (
-            open_image(images[n].image),
-            [one for one in images[n].labels if one.corners is not None],
-        )
+        raster = open_image(images[n].image)
+        labels = [one for one in images[n].labels if one.corners is not None]
         stretch = np.divide(raster.bounds[2:], raster.viewed[2:])
         corners = np.reshape([one.corners for one in labels], (-1, 4, 2)) * stretch
         numbers = np.array(

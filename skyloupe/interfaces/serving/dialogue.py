@@ -1,7 +1,6 @@
 """Answering the last of a front end's messages. The front end keeps the conversation, and may
 edit it, so no thread is stored: a follow-up rests on the messages that come with it."""
 
-import base64
 import hashlib
 import re
 import threading
@@ -9,11 +8,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from cachetools import LRUCache
+
 from skyloupe.agent.agent import Agent
 from skyloupe.core.answer import Answer
 from skyloupe.core.errors import ImageError, InputError
 from skyloupe.graphs.state import Question, Result
 from skyloupe.imagery.files import locate
+from skyloupe.imagery.jpeg import data_url
 from skyloupe.interfaces.serving.messages import Message, Reader
 from skyloupe.tools.planning.question import checked_question
 from skyloupe.tools.planning.references import is_small_talk, may_refer
@@ -31,7 +33,7 @@ Chain = tuple[tuple[str, str], ...]
 class Dialogue:
     def __init__(self, agent: Agent, public_url: str | None) -> None:
         self._agent, self._public_url = agent, public_url
-        self._focuses, self._lock = dict[bytes, str | None](), threading.Lock()
+        self._focuses, self._lock = LRUCache[bytes, str | None](_REMEMBERED), threading.Lock()
 
     def chain(self, messages: Sequence[Message]) -> Chain | str:
         """The questions so far, each with its image; or else what to say."""
@@ -75,18 +77,17 @@ class Dialogue:
         if is_needed and earlier not in self._focuses:
             with suppress(ImageError, InputError):
                 self._answered(chain[:-1], depth + 1)
-        focus = self._focuses.get(earlier)
+        with self._lock:
+            focus = self._focuses.get(earlier)
         result = self._agent.run(Question(image=image, question=question, focus=focus))
         with self._lock:
             self._focuses[_digest(chain)] = result.get("focus")
-            while len(self._focuses) > _REMEMBERED:
-                del self._focuses[next(iter(self._focuses))]
         return result
 
     def _picture(self, image: str, answer: Answer) -> str:
         jpeg = self._agent.small_picture(image, answer)
         if not self._public_url:
-            return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+            return data_url(jpeg)
         kept = self._agent.toolkit.cache.keep(jpeg, PICTURE)
         return f"{self._public_url.rstrip('/')}/pictures/{kept.parent.name}.jpg"
 

@@ -15,9 +15,10 @@ from sse_starlette import EventSourceResponse
 from skyloupe.agent.abilities import Abilities
 from skyloupe.agent.agent import Agent
 from skyloupe.agent.trace_page import first_heat
-from skyloupe.imagery.drawing import as_small_jpeg, draw_crop
+from skyloupe.imagery.drawing import draw_crop
 from skyloupe.imagery.files import File, locate
 from skyloupe.imagery.heat import heat_layer
+from skyloupe.imagery.jpeg import as_jpeg
 from skyloupe.imagery.source import Source
 from skyloupe.imagery.tiles import TILE_PX, levels_of, thumbnail, tile
 from skyloupe.interfaces.serving.rest import TraceName
@@ -78,13 +79,12 @@ def picture_routes(agent: Agent) -> APIRouter:
     def thumbnail_of(file: File) -> bytes:
         with one_at_a_time:
             source = Source(file.address, kit.images.fence)
-            return as_small_jpeg(thumbnail(source, agent.settings.bands))
+            return as_jpeg(thumbnail(source, agent.settings.bands))
 
     def heat_png(trace: str) -> bytes:
         run = agent.trace(trace)
         bounds, file = kit.open(run.image).viewed.bounds, io.BytesIO()
-        scale = _HEAT_PX / bounds.longer_side
-        size = max(round(bounds.width * scale), 1), max(round(bounds.height * scale), 1)
+        size = bounds.size_at(_HEAT_PX)
         heat_layer(first_heat(kit, run), bounds, size).save(file, "PNG", compress_level=1)
         return file.getvalue()
 
@@ -98,7 +98,7 @@ def picture_routes(agent: Agent) -> APIRouter:
         """The pixels that the models see."""
         if (opened := kit.images.get(image)).fingerprint != version:
             raise HTTPException(409, "The image has changed. Open it again.")
-        jpeg = as_small_jpeg(tile(opened.viewed, level, column, row), quality=88)
+        jpeg = as_jpeg(tile(opened.viewed, level, column, row), quality=88)
         return Jpeg(jpeg, headers={"Cache-Control": "private, max-age=31536000, immutable"})
 
     @api.get("/thumbnail", response_class=Jpeg)
@@ -113,11 +113,9 @@ def picture_routes(agent: Agent) -> APIRouter:
     @api.get("/crop", response_class=Jpeg)
     def crop(image: str, box: str, corner: Annotated[list[Edge], Query(max_length=8)] = []) -> Jpeg:  # noqa: B006
         """A small square about a box, `x1,y1,x2,y2`, and its outline: `corner` x, y, x, y..."""
-        raster, corners = (
-            kit.images.get(image).viewed,
-            [*zip(corner[::2], corner[1::2], strict=False)],
-        )
-        return Jpeg(as_small_jpeg(draw_crop(raster, read_box(box, raster, 1), _CROP_PX, corners)))
+        raster = kit.images.get(image).viewed
+        corners = [*zip(corner[::2], corner[1::2], strict=False)]
+        return Jpeg(as_jpeg(draw_crop(raster, read_box(box, raster, 1), _CROP_PX, corners)))
 
     @api.get("/view", response_class=Jpeg)
     async def view(request: Request, image: str, box: str | None = None) -> Jpeg:

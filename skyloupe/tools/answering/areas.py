@@ -74,9 +74,8 @@ def answer_each(outcome: Outcome, selector: Selector, areas: Sequence[Area]) -> 
     unknown = sum(row.status == "unknown" for row in rows)
     if plan.intent == "presence":
         having = [row for row in rows if _is_yes(row)]
-        named = ", ".join(str(row.id) for row in having[:_IDS_NAMED]) + ", ..." * bool(
-            having[_IDS_NAMED:]
-        )
+        named = ", ".join(str(row.id) for row in having[:_IDS_NAMED])
+        named += ", ..." if having[_IDS_NAMED:] else ""
         answer.text = (
             f"Yes for {len(having):,} of {len(rows):,} areas{f': {named}' if named else ''}."
         )

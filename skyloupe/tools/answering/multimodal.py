@@ -102,10 +102,8 @@ def ask_model(
     crops: list[tuple[str, Box]],
     facts: list[str] | None = None,
 ) -> Reply:
-    parts, reasoning = (
-        picture_parts(raster, crops, kit.settings.overview_px),
-        kit.settings.reasoning,
-    )
+    parts = picture_parts(raster, crops, kit.settings.overview_px)
+    reasoning = kit.settings.reasoning
     current_span().outputs["crops shown"] = brief(crops)
     lines = [prompt("facts", facts="; ".join(facts) + ".")] if facts else []
     # The question goes last: a server that is short of context drops the first parts.

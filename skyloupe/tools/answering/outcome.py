@@ -127,10 +127,7 @@ class Outcome:
             answer.value, answer.range, answer.evidence = None, None, []
             answer.doubt()
         censuses = [one for one in self.searches.values() if isinstance(one, Census)]
-        if any(census.rough for census in censuses) and self.plan.intent not in (
-            "locate",
-            "presence",
-        ):
+        if any(one.rough for one in censuses) and plan.intent not in ("locate", "presence"):
             answer.doubt()
         for words in (words for census in censuses for words in census.unscaled):
             answer.doubt(f"'{words}' was not checked: the image has no scale. Set `gsd`.")

@@ -69,9 +69,8 @@ def enough(outcome: Outcome) -> Answer:
     plan, total = outcome.plan, _counted(outcome, outcome.plan.targets)
     assert plan.quantity
     truth = plan.quantity.holds(total.value)
-    settled = {plan.quantity.holds(n) for n in range(int(total.low), int(total.high) + 1)} == {
-        truth
-    }
+    likely = range(int(total.low), int(total.high) + 1)
+    settled = {*map(plan.quantity.holds, likely)} == {truth}
     answer = Answer(
         text=f"{'Yes' if truth else 'No'}. {_count_words(outcome, total)}",
         value=truth,

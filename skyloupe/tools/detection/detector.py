@@ -15,13 +15,14 @@ from scipy.special import expit
 from skyloupe.core.findings import Census, Finding, weak
 from skyloupe.core.geometry import Box
 from skyloupe.core.progress import report
+from skyloupe.core.rectangles import Numbers
 from skyloupe.core.trace import Span, brief, span
 from skyloupe.models.encoder import quiet_blas
 from skyloupe.models.segmenter import PATCHES, SIDE, Segmenter
 from skyloupe.stores.index import ImageIndex
 from skyloupe.tools.detection.crops import check_crops
 from skyloupe.tools.detection.heat import HeatMap
-from skyloupe.tools.detection.pool import Indices, Numbers, Pool
+from skyloupe.tools.detection.pool import Indices, Pool
 from skyloupe.tools.detection.proposals import propose
 from skyloupe.tools.detection.scoring import Verdict, judge
 from skyloupe.tools.patchify import overlapping_tiles

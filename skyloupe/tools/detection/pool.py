@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from skyloupe.core.geometry import Box
+from skyloupe.core.rectangles import Numbers, survivors
 from skyloupe.models.encoder import Vectors, unit
 from skyloupe.tools.detection.proposals import Harvest, Proposal
 
-Numbers = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 _SAMPLED_TILES = 48  # the first, and so the hottest, stand for all
@@ -91,9 +91,6 @@ class Pool:
 
     def separate(self, scores: Numbers) -> Indices:
         """The proposals left when each, from the best down, rules out those that it overlaps."""
-        clashes, left, kept = self.clashes, np.ones(len(scores), dtype=bool), []
-        for n in np.argsort(-scores, kind="stable"):
-            if left[n]:
-                kept.append(n)
-                left[clashes.indices[clashes.indptr[n] : clashes.indptr[n + 1]]] = False
-        return np.array(kept, dtype=np.intp)
+        clashes = self.clashes
+        starts, others = clashes.indptr, clashes.indices
+        return survivors(scores, lambda n: others[starts[n] : starts[n + 1]])

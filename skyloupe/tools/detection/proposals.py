@@ -11,6 +11,7 @@ from scipy import sparse
 
 from skyloupe.core.findings import Shape
 from skyloupe.core.geometry import Box
+from skyloupe.core.rectangles import survivors
 from skyloupe.imagery.colour import balanced, paint_shares
 from skyloupe.imagery.raster import Raster
 from skyloupe.models.encoder import Vectors
@@ -135,8 +136,5 @@ def _distinct(
     masks = sparse.csr_array(np.stack(placed))
     shared = (masks @ masks.T).toarray()
     alike = shared / (shared.diagonal()[:, None] + shared.diagonal() - shared) > _SAME_MASK_IOU
-    left = np.ones(len(kept), dtype=bool)
-    for row, n in enumerate(kept):
-        if left[row]:
-            left &= ~alike[row]
-            yield logits[n], corners[n], float(quality[n])
+    for n in np.take(kept, survivors(quality[kept], alike.__getitem__)):
+        yield logits[n], corners[n], float(quality[n])

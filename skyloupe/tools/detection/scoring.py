@@ -13,7 +13,8 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from scipy.special import expit
 
-from skyloupe.tools.detection.pool import Indices, Numbers, Pool
+from skyloupe.core.rectangles import Numbers
+from skyloupe.tools.detection.pool import Indices, Pool
 
 Features = dict[str, Numbers]
 

@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import shapely
 import xxhash
+from numpy.typing import NDArray
 
 from skyloupe.core.findings import Census, Finding
 from skyloupe.core.geometry import Box
 from skyloupe.core.progress import report
+from skyloupe.core.rectangles import survivors
 from skyloupe.imagery.raster import Raster
 from skyloupe.imagery.rendering import Pixels
 from skyloupe.stores.objects import ObjectStore
@@ -75,12 +77,15 @@ def remembering(detect: Detect, store: ObjectStore) -> Detect:
 
 def distinct(findings: Sequence[Finding]) -> list[Finding]:
     """The findings, surest first, without those that are a surer one seen again."""
-    ranked = sorted(findings, key=lambda one: -one.confidence)
-    boxes = [shapely.box(*one.box) for one in ranked]
-    tree, left = shapely.STRtree(boxes), np.ones(len(ranked), dtype=bool)
-    for n, one in enumerate(ranked):
-        for later in tree.query(boxes[n]) if left[n] else ():
-            other = ranked[later].box
-            inside = one.box.overlap(other) > _SAME_SHARE * min(one.box.area, other.area)
-            left[later] &= later <= n or not (inside or one.box.iou(other) > _SAME_IOU)
-    return [one for one, kept in zip(ranked, left, strict=True) if kept]
+    tree = shapely.STRtree([shapely.box(*one.box) for one in findings])
+
+    def seen_again(n: int) -> NDArray[np.intp]:
+        near = tree.query(tree.geometries[n])
+        return np.compress([_is_same(findings[n].box, findings[m].box) for m in near], near)
+
+    return [findings[n] for n in survivors(np.array([f.confidence for f in findings]), seen_again)]
+
+
+def _is_same(one: Box, other: Box) -> bool:
+    is_inside = one.overlap(other) > _SAME_SHARE * min(one.area, other.area)
+    return is_inside or one.iou(other) > _SAME_IOU

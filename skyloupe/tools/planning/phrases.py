@@ -218,20 +218,7 @@ def _is_look(word: str) -> bool:
 
 def _starts_clause(words: list[str], at: int, after_noun: bool = True) -> bool:
     word = words[at]
-    if word in (
-        "with",
-        "that",
-        "which",
-        "whose",
-        "lie",
-        "lies",
-        "is",
-        "are",
-        "has",
-        "have",
-        "does",
-        "do",
-    ):
+    if word in "with that which whose lie lies is are has have does do".split():
         return True
     verb = re.fullmatch(r"\w{3,}(?:ing|ed)", word) and word not in _NOUNS_IN_ING
     return bool(after_noun and verb and not word.endswith("roofed"))

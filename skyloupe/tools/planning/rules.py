@@ -10,7 +10,7 @@ from skyloupe.tools.planning.comparisons import plan_comparison
 from skyloupe.tools.planning.conditions import read_rank, take_quantity
 from skyloupe.tools.planning.forms import BE, FORMS, SIDE_OF
 from skyloupe.tools.planning.numbers import UNIT
-from skyloupe.tools.planning.phrases import read_phrase, read_target
+from skyloupe.tools.planning.phrases import Reading, read_phrase, read_target
 from skyloupe.tools.planning.regions import read_region, take_regions
 from skyloupe.tools.planning.words import normalise, sentences
 
@@ -73,19 +73,7 @@ def plan_by_rules(question: str, choices: list[str] | None = None) -> Plan:
     reading = read_phrase(subject)
     if not reading.targets and before and re.search(r"\b(?:it|they|them|one|any)$", text):
         reading = read_phrase(_INTRODUCTION.sub("", _without_regions(take_regions(before[-1]))))
-    other = read_phrase(reference)
-    if reference and reference == subject:  # "between the two ships"
-        reading.unchecked += [target.rank.words for target in reading.targets if target.rank]
-        for one, place in ((reading, "leftmost"), (other, "rightmost")):
-            one.targets = [t.model_copy(update={"rank": read_rank(place)}) for t in one.targets]
-    if other.has_reference:  # "from the car nearest the pier": a plan has only one reference
-        other.unchecked += [target.rank.words for target in other.targets if target.rank]
-        other.targets = [target.model_copy(update={"rank": None}) for target in other.targets]
-    if measure == "distance" and _NEAREST.match(reference):
-        subject, reference, other = reference, subject, reading
-    if other.targets and _NEAREST.match(subject):  # "How far is the nearest ship from the pier?"
-        reading = read_phrase(f"{subject} to {reference}")
-        reading.anchors = [anchor for anchor in reading.anchors if anchor.relation != "from"]
+    subject, reading, reference, other = _with_reference(subject, reading, reference, measure)
     unchecked = [*reading.unchecked, *other.unchecked, *(a.words for a in other.anchors), *after]
 
     if quantity and reading.targets[1:] and reading.needs_all:
@@ -115,18 +103,9 @@ def plan_by_rules(question: str, choices: list[str] | None = None) -> Plan:
                 relation="from", target=other.targets[0].within(regions.pop() if follows else None)
             )
         ]
-    listed = any(re.match(r"[ ,]*(?:and|or)\b", piece) for piece, _ in pieces[1:-1])
-    if listed and len(regions) == len(reading.targets):
-        places: list[Region | None] = [*regions]  # "a lake in the top and a dam in the bottom"
-    elif listed:
-        unchecked += (
-            ["in the " + " or the ".join(region.words for region in regions)] if regions else []
-        )
-        places = [None] * len(reading.targets)
-    else:
-        places = [regions[-1] if regions else None] * len(reading.targets)
-    region = regions[-1] if regions and not listed else None
-
+    region, places = _places(pieces, regions, len(reading.targets))
+    if regions and not (region or any(places)):
+        unchecked.append("in the " + " or the ".join(one.words for one in regions))
     targets = [target.within(place) for target, place in zip(reading.targets, places, strict=True)]
     anchors += [
         anchor
@@ -162,6 +141,37 @@ def plan_inventory(things: Sequence[str]) -> Plan:
         if not target or target.attributes or target.detail:
             raise InputError(f"'{words}' is not the plain name of a thing, such as 'ship'.")
     return Plan(intent="inventory", targets=[target for _, target in readings if target])
+
+
+def _with_reference(
+    subject: str, reading: Reading, reference: str, measure: Measure | None
+) -> tuple[str, Reading, str, Reading]:
+    """The words and the reading of what is asked about, and then those of its reference."""
+    other = read_phrase(reference)
+    if reference and reference == subject:  # "between the two ships"
+        reading.unchecked += [target.rank.words for target in reading.targets if target.rank]
+        for one, place in ((reading, "leftmost"), (other, "rightmost")):
+            one.targets = [t.model_copy(update={"rank": read_rank(place)}) for t in one.targets]
+    if other.has_reference:  # "from the car nearest the pier": a plan has only one reference
+        other.unchecked += [target.rank.words for target in other.targets if target.rank]
+        other.targets = [target.model_copy(update={"rank": None}) for target in other.targets]
+    if measure == "distance" and _NEAREST.match(reference):
+        subject, reference, other = reference, subject, reading
+    if other.targets and _NEAREST.match(subject):  # "How far is the nearest ship from the pier?"
+        reading = read_phrase(f"{subject} to {reference}")
+        reading.anchors = [anchor for anchor in reading.anchors if anchor.relation != "from"]
+    return subject, reading, reference, other
+
+
+def _places(
+    pieces: list[tuple[str, Region | None]], regions: list[Region], targets: int
+) -> tuple[Region | None, list[Region | None]]:
+    """The region of the whole question, and that of each of so many targets."""
+    if not any(re.match(r"[ ,]*(?:and|or)\b", piece) for piece, _ in pieces[1:-1]):
+        region = regions[-1] if regions else None
+        return region, [region] * targets
+    # "A lake in the top and a dam in the bottom".
+    return None, [*regions] if len(regions) == targets else [None] * targets
 
 
 def _sentences(question: str) -> tuple[list[str], str, list[str]]:

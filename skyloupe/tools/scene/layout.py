@@ -4,14 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
 from skyloupe.core.answer import Evidence
 from skyloupe.core.findings import Finding
 from skyloupe.core.plan import Measure
+from skyloupe.core.rectangles import Numbers
 from skyloupe.imagery.raster import Raster
-
-Numbers = NDArray[np.float64]
 
 
 class Layout:

@@ -11,12 +11,13 @@ from shapely.affinity import translate
 
 from skyloupe.core.findings import FOUND, Census, Finding, weak
 from skyloupe.core.plan import Anchor, Plan, Rank, Target
+from skyloupe.core.rectangles import Numbers
 from skyloupe.core.regions import Region
 from skyloupe.core.trace import span
 from skyloupe.imagery.colour import COLOUR_TERMS, colours_named, is_coloured
 from skyloupe.imagery.raster import Raster
 from skyloupe.tools.places import NEAR, least_agreement, region_shape
-from skyloupe.tools.scene.layout import Layout, Numbers
+from skyloupe.tools.scene.layout import Layout
 
 Mask = NDArray[np.bool_]
 
