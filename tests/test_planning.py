@@ -194,7 +194,7 @@ GOOD = {"intent": "locate", "targets": [{"name": "Boats"}], "region": "top left"
 
 def test_the_models_plan_is_validated_and_retried(server):
     server.replies = ['{"intent": "dance"}', f"<think>hm</think>```json\n{json.dumps(GOOD)}\n```"]
-    plan = plan_by_model(ChatModel(server.url, "m", None, 5), "Any idea where boats are?", [])
+    plan = plan_by_model(ChatModel(server.url, "m", None, 5), "Boats up left: any idea?", [])
     assert (plan.targets[0].name, plan.region.words) == ("boat", "upper left")
     assert server.requests[0]["response_format"]["type"] == "json_schema"
     assert "refused" in server.requests[1]["messages"][0]["content"]
@@ -207,10 +207,34 @@ def test_what_the_model_passes_over_is_kept(server):
     assert (plan.region.words, plan.targets[0].rank.by) == ("upper left", "area")
 
 
-def test_a_model_that_invents_a_target_is_given_up_on(server):
-    server.replies = [json.dumps(GOOD)]
-    assert plan_by_model(ChatModel(server.url, "m", None, 5), "Where is the lake?", []) is None
-    assert len(server.requests) == 2
+BOAT, PIER = {"name": "boat"}, {"name": "pier", "relation": "near"}
+
+
+@pytest.mark.parametrize(
+    "invention",
+    [
+        {"targets": [{"name": "warehouse"}]},
+        {"targets": [BOAT | {"attributes": ["small"]}]},
+        {"targets": [BOAT | {"detail": "with a red roof"}]},
+        {"targets": [BOAT | {"size": "over 20 m"}]},
+        {"targets": [BOAT | {"rank": "largest"}]},
+        {"targets": [BOAT | {"region": "right"}]},
+        {"region": "upper left"},
+        {"anchors": [PIER | {"gap": "within 100 m of"}]},
+        {"anchors": [PIER | {"negated": True}]},
+        {"anchors": [PIER | {"relation": "towards", "direction": "north"}]},
+        {"quantity": "at least three"},
+        {"intent": "locate"},
+    ],
+)
+def test_a_model_that_invents_anything_is_given_up_on(server, invention):
+    sound = {"intent": "count", "targets": [BOAT], "anchors": [PIER], "region": "west"}
+    chat, question = ChatModel(server.url, "m", None, 5), "How many boats by the pier in the west?"
+    server.replies = [json.dumps(sound)]
+    assert plan_by_model(chat, question, []).words == "count | boat, in the west | near the pier"
+    server.replies = [json.dumps(sound | invention)]
+    assert plan_by_model(chat, question, []) is None
+    assert len(server.requests) == 3
 
 
 def test_the_model_can_plan_exact_conditions(server):
@@ -221,5 +245,6 @@ def test_the_model_can_plan_exact_conditions(server):
         "anchors": [anchor],
     }
     server.replies = [json.dumps(draft)]
-    plan = plan_by_model(ChatModel(server.url, "m", None, 5), "Big boats by the pier: tally?", [])
+    question = "Boats, twenty metres plus, 100 m at most off the pier: tally?"
+    plan = plan_by_model(ChatModel(server.url, "m", None, 5), question, [])
     assert (plan.anchors[0].gap.high, round(plan.targets[0].sizes[0].low)) == (100, 20)

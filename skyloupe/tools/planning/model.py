@@ -1,6 +1,7 @@
 """Planning with a language model: validated JSON, and a bounded number of tries."""
 
 import json
+import re
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, Field, ValidationError
@@ -20,6 +21,7 @@ from skyloupe.core.plan import (
 from skyloupe.core.regions import Region
 from skyloupe.prompts import prompt
 from skyloupe.tools.planning.conditions import read_rank, read_size, read_span
+from skyloupe.tools.planning.numbers import numbers_in
 from skyloupe.tools.planning.regions import read_region
 from skyloupe.tools.planning.rules import plan_by_rules
 from skyloupe.tools.planning.words import normalise, singular
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
 _TRIES = 2
 _MAX_TOKENS = 1500  # room for a model that thinks first
 _MIN_NAME_MATCH = 75  # of 100: a name must come from the question, give or take its spelling
+_RANKING = re.compile(r"\b(?!west\b)(?:\w+est|\w*most|least|max\w*|min\w*)\b")
+_NEGATION = re.compile(r"\b(?:no|not|without|outside|far|away|except|exclud\w+|beyond|clear of)\b")
 
 
 class DraftThing(BaseModel):
@@ -97,11 +101,7 @@ def plan_by_model(chat: "ChatModel", question: str, choices: list[str]) -> Plan 
 
 
 def _checked(draft: Draft, question: str, choices: list[str]) -> Plan:
-    asked = normalise(question)
-    for thing in (*draft.targets, *draft.anchors):
-        name = singular(normalise(thing.name))
-        if fuzz.partial_ratio(name, asked) < _MIN_NAME_MATCH:
-            raise ValueError(f"'{thing.name}' is not in the question")
+    _check_nothing_is_invented(draft, normalise(question))
     if not draft.targets and draft.intent not in ("describe", "inventory"):
         raise ValueError("this intent needs a target")
     if draft.intent == "measure" and not draft.measure:
@@ -120,6 +120,8 @@ def _checked(draft: Draft, question: str, choices: list[str]) -> Plan:
     noticed = plan_by_rules(question, choices)
     if noticed.intent == "neighbours":
         return noticed
+    if noticed.intent == "count" and draft.intent in ("locate", "presence", "colour"):
+        raise ValueError("the question asks for a count")
     region = region or noticed.region
     plan = Plan(
         intent=draft.intent,
@@ -136,3 +138,28 @@ def _checked(draft: Draft, question: str, choices: list[str]) -> Plan:
         unchecked=draft.unchecked or noticed.unchecked,
     )
     return noticed if noticed.has_exact_conditions and not plan.has_exact_conditions else plan
+
+
+def _check_nothing_is_invented(draft: Draft, asked: str) -> None:
+    """A weak model copies the prompt's examples, and an extra condition changes the answer."""
+    things, anchors = [*draft.targets, *draft.anchors], draft.anchors
+    looks = [words for t in things for words in (singular(t.name), *t.attributes, t.detail)]
+    places = [draft.region, *(t.region for t in things), *(a.direction for a in anchors)]
+    amounts = [draft.quantity, *(t.size for t in things), *(a.gap for a in anchors)]
+    ways = [way for word in asked.split() if (way := read_region(word))]
+
+    def is_named(place: Region | None) -> bool:
+        return not place or (
+            place.across in (None, *(way.across for way in ways))
+            and place.down in (None, *(way.down for way in ways))
+        )
+
+    invented = [
+        *(w for w in looks if w and fuzz.partial_ratio(normalise(w), asked) < _MIN_NAME_MATCH),
+        *(w for w in places if w and not is_named(read_region(normalise(w)))),
+        *(w for w in amounts if {*numbers_in(normalise(w))} - {*numbers_in(asked)}),
+        *(t.rank for t in things if t.rank and not _RANKING.search(asked)),
+        *(f"not {a.relation}" for a in anchors if a.negated and not _NEGATION.search(asked)),
+    ]
+    if invented:
+        raise ValueError(f"'{invented[0]}' is not in the question")

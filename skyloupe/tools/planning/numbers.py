@@ -45,7 +45,7 @@ OPEN_END = f"(?:{_OR_MORE}|{_OR_LESS})"
 def as_number(text: str) -> float | None:
     """The first number in a text. "No" and "none" are zero if there is no other."""
     nothing = re.search(r"\b(?:no|none)\b(?! of the)", text.lower())
-    return next(iter(_numbers(text)), 0 if nothing else None)
+    return next(iter(numbers_in(text)), 0 if nothing else None)
 
 
 def as_span(text: str) -> tuple[float, float] | None:
@@ -83,7 +83,7 @@ def is_area(text: str) -> bool:
     return bool(re.search(rf"\bsq|[a-z]2\b|(?<![a-z])(?:{'|'.join(_SQUARE_METRES)})\b", text))
 
 
-def _numbers(text: str) -> list[float]:
+def numbers_in(text: str) -> list[float]:
     return [*map(_value, re.findall(NUMBER, text.lower()))]
 
 
