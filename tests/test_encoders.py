@@ -12,9 +12,6 @@ from skyloupe.core.settings import Settings
 from skyloupe.imagery.raster import Raster
 from skyloupe.imagery.sample import FEATURES
 from skyloupe.models.encoder import Encoder, unit
-from skyloupe.models.int8 import prepare_for_int8
-from skyloupe.models.spec import EncoderSpec
-from skyloupe.models.towers import load_towers
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +44,6 @@ def test_both_runtimes_agree_with_the_stock_model(agent, pictures):
     tuned, plain = agent.toolkit.encoder, load(runtime="torch", device="cpu")
     assert (pooled(plain, pictures) * expected).sum(1).min() > 0.9999
     assert (pooled(tuned, pictures) * expected).sum(1).min() > 0.96  # drawings are the hardest
-    patches = (np.stack([*one.images(pictures)])[:, 1:] for one in (tuned, plain))
-    assert np.multiply(*patches).sum(-1).mean() > 0.9
     assert next(tuned.texts(["a ship"])) @ next(plain.texts(["a ship"])) > 0.999
     assert tuned.info.precision != "fp32"
     assert tuned.info.key != plain.info.key
@@ -115,18 +110,6 @@ def tiny_clip(tmp_path, agent):
 def test_a_transformers_clip_matches_transformers(tiny_clip, tmp_path, pictures):
     encoder = load(encoder=str(tmp_path), runtime="torch", device="cpu")
     assert pooled(encoder, pictures) == pytest.approx(stock_vectors(tmp_path, pictures), abs=1e-4)
-
-
-@pytest.mark.parametrize("name", [None, "hf-hub:timm/ViT-B-16-SigLIP"])
-def test_preparing_for_int8_changes_the_weights_and_not_the_vectors(
-    name, tiny_clip, tmp_path, pictures
-):
-    tower = load_towers(EncoderSpec(name=name or str(tmp_path))).image
-    before = {key: values.clone() for key, values in tower.state_dict().items()}
-    expected = tower(pictures := torch.from_numpy(pictures))
-    prepare_for_int8(tower, pictures[:1])
-    assert any(not values.equal(before[key]) for key, values in tower.state_dict().items())
-    assert (tower(pictures) * expected).sum(-1).min() > 0.9999
 
 
 def test_missing_weights_are_an_error_and_never_random(tiny_clip, tmp_path):

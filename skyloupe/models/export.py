@@ -6,22 +6,36 @@ python -m skyloupe.models.export text|image|segmenter SPEC_JSON FOLDER
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 import onnx
 import torch
-from onnxscript import opset23 as op
 from torch import Tensor, nn
 
 from skyloupe.core.errors import SkyloupeError
 from skyloupe.models import onnx_runtime
-from skyloupe.models.int8 import prepare_for_int8
 from skyloupe.models.sam import example_inputs, load_sam
 from skyloupe.models.spec import EncoderSpec
 from skyloupe.models.towers import ImageTower, load_tokenizer, load_towers
 
 _MIN_INT8_COSINE = 0.96  # to fp32; an encoder that falls short keeps fp32
+
+
+class RowScaledLinear(nn.Module):
+    """The same layer, with each token brought to the range -1..1 first.
+
+    ONNX Runtime picks one int8 scale for all tokens. In an MLP a few tokens are a thousand
+    times larger than the rest, and would round every other token to zero.
+    """
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        scale = tokens.abs().amax(-1, keepdim=True) + 1e-6
+        product = nn.functional.linear(tokens * (1 / scale), self.weight) * scale
+        return product if self.bias is None else product + self.bias
 
 
 def export_text(spec: EncoderSpec, folder: Path) -> None:
@@ -33,12 +47,9 @@ def export_text(spec: EncoderSpec, folder: Path) -> None:
 
 
 def export_image(spec: EncoderSpec, folder: Path) -> None:
-    towers, path = load_towers(spec), folder / onnx_runtime.IMAGE
-    pictures, info = torch.from_numpy(_blocks(towers.info.side, 3)), towers.info
-    if _write_in_int8(towers.image, pictures[1:], pictures[:1], path):
-        info = info.model_copy(update={"precision": onnx_runtime.INT8})
-    else:
-        _write(load_towers(spec).image, (pictures[:1],), path, **_WHOLE_ATTENTION)
+    towers = load_towers(spec)
+    precision = _write_image_tower(towers.image, towers.info.side, folder / onnx_runtime.IMAGE)
+    info = towers.info.model_copy(update={"precision": precision})
     (folder / onnx_runtime.INFO).write_text(info.model_dump_json())
 
 
@@ -48,9 +59,7 @@ def export_segmenter(spec: EncoderSpec, folder: Path) -> None:
     for tower, inputs, name in zip(towers, example_inputs(towers[0]), names, strict=True):
         with TemporaryDirectory(dir=folder) as scratch:
             exact = Path(scratch, name)
-            any_batch = [{0: torch.export.Dim.DYNAMIC}] * len(inputs)
-            shapes = any_batch if name == onnx_runtime.MASKS else None
-            _write(tower, inputs, exact, dynamic_shapes=shapes)
+            _write(tower, inputs, exact, any_batch=name == onnx_runtime.MASKS)
             # The quantizer transposes some weights, and then trips over their recorded shapes.
             model = onnx.load(exact)
             model.graph.ClearField("value_info")
@@ -58,52 +67,40 @@ def export_segmenter(spec: EncoderSpec, folder: Path) -> None:
             _quantize(exact, folder / name)
 
 
-def _write_in_int8(tower: ImageTower, examples: Tensor, probe: Tensor, path: Path) -> bool:
-    """Unless it then disagrees with fp32 about `probe`. Either way, `tower` is changed."""
+def _write_image_tower(tower: ImageTower, side: int, path: Path) -> str:
+    """Write the tower in int8 if that agrees with fp32, and return the precision written."""
+    probe = torch.from_numpy(_blocks(side))
     expected = tower(probe)[0, 0].numpy()
-    prepare_for_int8(tower, examples)
+    for parent in list(tower.modules()):
+        for name, layer in parent.named_children():
+            if type(layer) is nn.Linear and layer.in_features != layer.out_features:
+                setattr(parent, name, RowScaledLinear(layer))
     with TemporaryDirectory(dir=path.parent) as scratch:
         exact, small = Path(scratch, path.name), Path(scratch, "int8.onnx")
-        _write(tower, (probe,), exact, **_WHOLE_ATTENTION)
+        _write(tower, (probe,), exact)
         _quantize(exact, small)
         actual = onnx_runtime.run(onnx_runtime.open_session(small), probe.numpy())[0][0, 0]
-        if agrees := bool(actual @ expected >= _MIN_INT8_COSINE):
+        if actual @ expected >= _MIN_INT8_COSINE:
             small.rename(path)
-    return agrees
+            return "int8"
+        for file in Path(scratch).glob(f"{path.name}*"):
+            file.rename(path.with_name(file.name))
+    return "fp32"
 
 
-def _attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
-    dropout_p: float = 0,
-    is_causal: bool = False,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Any:
-    """torch's attention, as one operator that splits the heads itself. The transposes about it
-    cancel the model's own, which cost a quarter of attention's time."""
-    batch, heads, tokens, width = query.shape
-    joined = (
-        op.Reshape(op.Transpose(one, perm=[0, 2, 1, 3]), [batch, -1, heads * width])
-        for one in (query, key, value)
+def _write(
+    tower: nn.Module, inputs: tuple[Tensor, ...], path: Path, any_batch: bool = False
+) -> None:
+    shapes = [{0: torch.export.Dim.DYNAMIC}] * len(inputs) if any_batch else None
+    torch.onnx.export(
+        tower,
+        inputs,
+        path,
+        opset_version=20,
+        dynamic_shapes=shapes,
+        external_data=True,
+        verbose=False,
     )
-    mixed, *_ = op.Attention(
-        *joined, attn_mask, is_causal=is_causal, q_num_heads=heads, kv_num_heads=heads, scale=scale
-    )
-    return op.Transpose(op.Reshape(mixed, [batch, tokens, heads, width]), perm=[0, 2, 1, 3])
-
-
-_WHOLE_ATTENTION = {
-    "opset_version": op.version,
-    "custom_translation_table": {torch.ops.aten.scaled_dot_product_attention.default: _attention},
-}
-
-
-def _write(tower: nn.Module, inputs: tuple[Tensor, ...], path: Path, **options: Any) -> None:
-    options = {"opset_version": 20, "external_data": True, "verbose": False} | options
-    torch.onnx.export(tower, inputs, path, **options)
 
 
 def _quantize(exact: Path, small: Path) -> None:
@@ -113,17 +110,16 @@ def _quantize(exact: Path, small: Path) -> None:
     quantize_dynamic(exact, small, ["MatMul"], per_channel=True, reduce_range=True)
 
 
-def _blocks(side: int, count: int) -> np.ndarray:
-    """Test pictures with edges at many scales, as real scenes have."""
+def _blocks(side: int) -> np.ndarray:
+    """A test picture with edges at many scales, as real scenes have."""
     random = np.random.default_rng(0)
-    pictures = np.full((count, side, side, 3), 110, dtype=np.uint8)
-    for picture in pictures:
-        for size in np.geomspace(side / 2, 3, 200).astype(int):
-            x, y = random.integers(0, side - size, 2)
-            picture[y : y + size, x : x + size] = random.integers(30, 200) + random.integers(
-                0, 40, 3
-            )
-    return pictures
+    picture = np.full((1, side, side, 3), 110, dtype=np.uint8)
+    for size in np.geomspace(side / 2, 3, 200).astype(int):
+        x, y = random.integers(0, side - size, 2)
+        picture[0, y : y + size, x : x + size] = random.integers(30, 200) + random.integers(
+            0, 40, 3
+        )
+    return picture
 
 
 if __name__ == "__main__":

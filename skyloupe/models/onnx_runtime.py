@@ -27,8 +27,7 @@ import onnxruntime
 IMAGE, TEXT, TOKENIZER, INFO = "image.onnx", "text.onnx", "tokenizer.json", "encoder.json"
 MASKS = "masks.onnx"
 REFUSED = 3  # the converter's exit status when its last line of output is a message for the user
-_EXPORT_VERSION = 2
-INT8 = f"int8.{_EXPORT_VERSION}"  # each way of converting rounds differently
+_EXPORT_VERSION = 1
 
 
 class OnnxRuntime:
