@@ -129,8 +129,8 @@ def test_urls_that_differ_in_their_query_keep_their_own_rows(agent, asked, tmp_p
     assert [row["image"] for row in csv.DictReader(lines(out))] == [url] * 2 + [f"{url}#2"] * 2
 
 
-def test_a_search_s_picture_never_replaces_an_image(harbour):
-    done = CliRunner().invoke(app, ["search", "boat", str(harbour.parent), f"--picture={harbour}"])
+def test_a_search_s_picture_never_replaces_an_image(apron):
+    done = CliRunner().invoke(app, ["search", "boat", str(apron.parent), f"--picture={apron}"])
     assert "that is an input" in str(done.exception)
 
 
