@@ -114,8 +114,8 @@ def _selector(state: State, kit: Toolkit) -> Selector:
 
 
 def _within_sight(answer: Answer, state: State, kit: Toolkit) -> Answer:
-    if (polygon := kit.areas(state["image"], state["within"]).union) is not None:
-        own_up_to_unseen(answer, kit.raster(state["image"]), polygon)
+    if areas := kit.areas(state["image"], state["within"]):
+        own_up_to_unseen(answer, kit.raster(state["image"]), areas.union)
         if state["plan"].intent == "locate":
-            name_the_area(answer, kit.areas(state["image"], state["within"]))
+            name_the_area(answer, areas)
     return answer

@@ -30,7 +30,8 @@ def needs_objects(state: State, kit: Toolkit) -> bool:
 
 def scene_graph(state: State, kit: Toolkit) -> State:
     plan, image, within = state["plan"], state["image"], state["within"]
-    taker = CensusTaker(kit, image, plan, kit.areas(image, within), state["run"])
+    areas = kit.areas(image, within)
+    taker = CensusTaker(kit, image, plan, areas, state["run"])
     found = zip(state["searches"], state["matches"], strict=True)
     censuses = taker.take(
         dict(zip(state["hunt"].sought, found, strict=True)), state.get("looked_up", [])
@@ -42,7 +43,7 @@ def scene_graph(state: State, kit: Toolkit) -> State:
         )
     elif plan.intent == "neighbours":
         thing = plan.targets[0]
-        chosen = Selector(kit.raster(image), plan, censuses).select(kit.areas(image, within).union)
+        chosen = Selector(kit.raster(image), plan, censuses).select(areas.union)
         counted = [*(state["earlier"].counted if state["earlier"] else [])]
         counted += [] if thing.pin else [thing.name]
         known = {name: taker.of(Target(name=name)) for name in counted}

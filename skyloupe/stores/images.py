@@ -95,6 +95,7 @@ class Images:
 
 
 def _pixels_held(image: StoredImage) -> int:
+    """A small image counts as an equal share, so that one cap also limits how many are open."""
     return max(int(min(image.viewed.bounds.area, IN_MEMORY_PIXELS)), _KEPT_PIXELS // _KEPT_OPEN)
 
 
